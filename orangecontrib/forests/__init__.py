@@ -1,0 +1,1 @@
+"""Random forests and boosted trees for Orange."""

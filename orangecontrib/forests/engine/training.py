@@ -1,0 +1,91 @@
+"""What goes into a fit, and what comes out."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .coding import Array, Matrix
+from .errors import InputError
+from .sampling import Bags
+from .trees import Trees
+
+MAX_CLASSES = 2_000
+
+
+@dataclass(frozen=True)
+class Training:
+    x: Matrix
+    y: Array  # float64: values, or class numbers from 0
+    n_classes: int  # 0 for regression. A class may have no rows.
+    categorical: Array  # for each variable
+    weights: Array | None = None
+    groups: Array | None = None  # numbers from 0. Rows of a group are held out together.
+
+    def __post_init__(self) -> None:
+        if self.n_classes > MAX_CLASSES:
+            raise InputError(
+                f"The target has {self.n_classes:,} classes, and the limit is {MAX_CLASSES:,}. "
+                "It may be an identifier, or numbers that were read as categories."
+            )
+        if self.weights is None:
+            return
+        if not np.isfinite(self.weights).all() or (self.weights < 0).any():
+            raise InputError("Row weights must be numbers that are not negative, missing or infinite.")
+        if not self.weights.any():
+            raise InputError("All row weights are zero.")
+
+    @cached_property
+    def labels(self) -> Array:
+        return self.y.astype(np.intp)
+
+    def take(self, rows: Array) -> "Training":
+        """Some of the rows, by index or mask."""
+        return replace(
+            self,
+            x=self.x[rows],
+            y=self.y[rows],
+            weights=None if self.weights is None else self.weights[rows],
+            groups=None if self.groups is None else number_groups(self.groups[rows]),
+        )
+
+    def weights_with(self, class_weight: Any) -> Array | None:
+        """Row weights, times those that balance the classes if `class_weight` is "balanced"."""
+        if class_weight != "balanced" or not self.n_classes:
+            return self.weights
+        totals = np.bincount(self.labels, self.weights, self.n_classes)
+        share = totals.sum() / np.count_nonzero(totals)
+        factors = np.divide(share, totals, out=np.zeros(self.n_classes), where=totals > 0)
+        return factors[self.labels] * (1.0 if self.weights is None else self.weights)
+
+
+@dataclass(frozen=True)
+class Fit:
+    trees: Trees
+    #: Measures that the fit yields for free, each with a figure for every variable.
+    importances: dict[str, Array]
+    #: Forests: statistics of every tree. Early stopping: the held-out loss after every round.
+    history: dict[str, Array] = field(default_factory=dict)
+    #: Forests: redraws the rows of each tree.
+    sampler: Bags | None = None
+    #: Early stopping: for each row, whether it was set aside.
+    held_out: Array | None = None
+
+    @property
+    def bags(self) -> Bags:
+        assert self.sampler is not None, "only forests have out-of-bag rows"
+        return self.sampler
+
+    def trained_part(self, training: Training) -> Training:
+        return training if self.held_out is None else training.take(~self.held_out)
+
+
+def number_groups(groups: Any) -> Array:
+    """Group numbers from 0 for any labels. A row with no label is a group of its own."""
+
+    numbers, labels = pd.factorize(np.asarray(groups))
+    unlabelled = numbers < 0
+    numbers[unlabelled] = len(labels) + np.arange(unlabelled.sum())
+    return numbers
