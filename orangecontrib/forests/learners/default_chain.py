@@ -1,0 +1,115 @@
+"""The default preprocessing: one-hot encode, drop empty columns and, for forests, impute means.
+
+Trees are grown on the preprocessed columns, and then rewritten in terms of the user's variables:
+a test on a one-hot column becomes a test on the category, and an imputed mean becomes the side
+that missing values take. They predict the same, with no preprocessing left to do or to undo.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import scipy.sparse as sp
+
+from ..engine.coding import Array, Codebook, Matrix, dense
+from ..engine.errors import require_memory
+from ..engine.splitting import MANY_LEVELS
+from ..engine.training import Fit, Training
+from ..engine.trees import IN_SET, MISSING_RIGHT, Trees
+
+
+def describe(imputes: bool) -> list[str]:
+    steps = ["Drop rows with no target", "One-hot encode categories", "Drop empty columns"]
+    return [*steps, "Impute means"] if imputes else steps
+
+
+@dataclass(frozen=True)
+class Expansion:
+    training: Training  # on the columns
+    sources: Array  # each column's variable
+    levels: Array  # the category that a one-hot column marks, else NaN
+    fills: Array  # what a missing value counts as, or NaN if it stays missing
+    categorical: Array  # of the variables
+
+    def fold(self, fit: Fit) -> Fit:
+        """The fit in terms of the user's variables."""
+        importances = {
+            name: np.bincount(self.sources, values, len(self.categorical)) for name, values in fit.importances.items()
+        }
+        return replace(fit, trees=self._fold_trees(fit.trees), importances=importances)
+
+    def _fold_trees(self, trees: Trees) -> Trees:
+        book, one_hot = trees.codebook, ~np.isnan(self.levels)
+        # The new test for every edge of every column, with missing values going left or right.
+        column_of = np.repeat(np.arange(book.n_features), book.sizes)
+        fills = self.fills[column_of, None]
+        missing_right = np.where(np.isnan(fills), [False, True], fills >= book.edges[:, None])
+        tests = (np.arange(len(book.edges)) - book.starts[column_of])[:, None] << 2 | missing_right * MISSING_RIGHT
+
+        edges = [np.zeros(0)] * len(self.categorical)
+        sets, n_bytes = [trees.sets], len(trees.sets)
+        for column in np.flatnonzero(book.sizes):
+            source = self.sources[column]
+            edges[source] = self.levels[self.sources == source] if one_hot[column] else book.edges_of(column)
+            if one_hot[column]:
+                own = slice(book.starts[column], book.starts[column + 1])
+                bits = np.empty((book.sizes[column], 2, len(edges[source]) + 1), np.bool_)
+                bits[:, :, 0] = missing_right[own]
+                bits[:, :, 1:] = (edges[source] == self.levels[column]) >= book.edges[own, None, None]
+                packed = np.packbits(bits, axis=2, bitorder="little")
+                tests[own] = np.arange(n_bytes, n_bytes + packed.size, packed.shape[2]).reshape(-1, 2) << 2 | IN_SET
+                sets.append(packed.ravel())
+                n_bytes += packed.size
+
+        nodes = trees.nodes.view(np.uint8).copy().view(trees.nodes.dtype)
+        columns, old = trees.nodes["feature"].astype(np.intp), nodes["test"].copy()
+        if len(nodes):
+            new = tests.ravel().take(2 * (book.starts[columns] + (old >> 2)) + (old & 1), mode="clip")
+            nodes["test"] = np.where(old & IN_SET, old, new)
+            nodes["feature"] = self.sources[columns]
+        return replace(trees, nodes=nodes, sets=np.concatenate(sets), codebook=Codebook.of(edges, self.categorical))
+
+
+def expand(training: Training, imputes: bool) -> Expansion:
+    """Empty columns must have been dropped. A variable of many levels is left for the engine to split."""
+    x, categorical = training.x, training.categorical
+    n_rows, n_variables = x.shape
+    if sp.issparse(x) and (categorical.any() or np.isnan(x.data).any()):
+        require_memory(8 * n_rows * n_variables, "preprocessing sparse data with categories or missing values")
+        x = dense(x)
+
+    marked = [np.full(1, np.nan)] * n_variables
+    for variable in np.flatnonzero(categorical):
+        column = x[:, variable]
+        seen = np.flatnonzero(np.bincount(column[~np.isnan(column)].astype(np.intp)))
+        if len(seen) <= MANY_LEVELS:
+            marked[variable] = seen
+    sources = np.repeat(np.arange(n_variables), [len(each) for each in marked])
+    levels = np.concatenate(marked)
+    one_hot = ~np.isnan(levels)
+    native = categorical[sources] & ~one_hot
+
+    if one_hot.any():
+        require_memory(8 * n_rows * len(sources), f"one-hot encoding into {len(sources):,} columns")
+        x = np.ascontiguousarray(x.T)[sources].T
+        for column in np.flatnonzero(one_hot):
+            np.equal(x[:, column], levels[column], out=x[:, column], where=~np.isnan(x[:, column]))
+    means, incomplete = _means(x)
+    if imputes and (incomplete & ~native).any():
+        x = x if one_hot.any() else x.copy()
+        for column in np.flatnonzero(incomplete & ~native):
+            np.nan_to_num(x[:, column], copy=False, nan=means[column])
+    # XGBoost sends a missing value to an arbitrary side of a column that had none, which for
+    # one-hot columns would put a row in every category at once.
+    filled = ~native if imputes else one_hot & ~incomplete
+    columns = replace(training, x=x, categorical=native)
+    return Expansion(columns, sources, levels, np.where(filled, means, np.nan), categorical)
+
+
+def _means(x: Matrix) -> tuple[Array, Array]:
+    """Each column's mean, and whether it has missing values."""
+    with np.errstate(over="ignore"):
+        means = np.asarray(x.mean(axis=0), np.float64).ravel()
+        incomplete = np.isnan(means)
+        if incomplete.any():
+            means[incomplete] = np.nanmean(x[:, incomplete], axis=0)
+    return np.nan_to_num(means), incomplete

@@ -1,0 +1,264 @@
+"""Orange models on packed trees."""
+
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
+
+import numpy as np
+from Orange.base import Model
+from Orange.data import Domain, Table, Variable
+
+from ..engine.boosting import staged_losses
+from ..engine.coding import Array, Matrix, dense
+from ..engine.errors import InputError
+from ..engine.out_of_bag import OutOfBag, out_of_bag
+from ..engine.permutation import losses_out_of_bag
+from ..engine.prediction import predict
+from ..engine.quantiles import QuantileForest, conformal_quantiles, fit_quantiles
+from ..engine.training import Fit, Training
+from ..engine.work import Progress, nth_part, part, silent
+from . import document, model_file
+from .figures import Figures, describe_out_of_bag, describe_rows, mean_and_error
+from .files import PathLike
+from .matching import MismatchError, Reading, lineage, read_variables, refuse_infinite, same_coding
+
+_QUANTILE_FIGURES = ("quantile_targets", "quantile_samples", "quantile_places")
+
+
+class UnseenCategoryWarning(UserWarning):
+    """Some rows have categories that the training data did not have."""
+
+
+@dataclass(frozen=True)
+class Source:
+    """What a fresh model was trained on. It is never saved."""
+
+    table: Table  # the user's rows, in the order of `training`
+    training: Training
+    fit: Fit
+
+
+class EnsembleModel(Model):
+    """What forests and boosted models share. The trees test `domain.attributes`; `variables` are
+    the user's, and differ from those only where a preprocessor was connected."""
+
+    kind: ClassVar[str]
+
+    def __init__(self, contents: document.Contents, source: Source | None = None) -> None:
+        super().__init__(contents.domain, Domain(contents.variables, contents.domain.class_vars))
+        self.name, self.notes = contents.name, contents.notes
+        self.variables, self.packed = contents.variables, contents.trees
+        self.params, self.preprocessing = contents.params, contents.preprocessing
+        self.figures = dict(contents.figures)
+        self.source = source
+        self.instances = self.original_data = None if source is None else source.table
+        self.n_jobs = -1 if source is None else contents.params["n_jobs"]
+
+    @property
+    def target(self) -> Variable:
+        return self.domain.class_var
+
+    # Reading data
+
+    def read(self, table: Table, chosen: Mapping[str, str] | None = None) -> Reading:
+        """The table's values of `variables`. An absent or retyped one is refused by name."""
+        return read_variables(self.variables, table, chosen)
+
+    def preprocess(self, x: Matrix) -> Matrix:
+        """Values of `variables` as the columns that the trees test."""
+        if self.variables == self.domain.attributes:
+            return x
+        return Table.from_numpy(Domain(self.variables), x).transform(Domain(self.domain.attributes)).X
+
+    def sources_of_columns(self) -> Array | None:
+        """Which of `variables` each column comes from; None if some mix several, as in PCA."""
+        places = {variable: place for place, variable in enumerate(self.variables)}
+        found = [next((places[v] for v in lineage(column) if v in places), -1) for column in self.domain.attributes]
+        return None if -1 in found else np.array(found)
+
+    def unseen(self, reading: Reading) -> dict[int, Array]:
+        """By variable, the rows whose category no training row had."""
+        found, start = {}, 0
+        for place, variable in enumerate(self.variables):
+            if variable.is_discrete:
+                seen = self.figure("seen_levels")[start : start + len(variable.values)]
+                start += len(variable.values)
+                rows = reading.foreign.get(place, np.zeros(reading.x.shape[0], np.bool_))
+                if not seen.all():
+                    rows = rows | np.isin(dense(reading.x[:, [place]]).ravel(), np.flatnonzero(~seen))
+                if rows.any():
+                    found[place] = rows
+        return found
+
+    def describe_unseen(self, unseen: Mapping[int, Array]) -> str:
+        counts = ", ".join(f"{rows.sum():,} in '{self.variables[place].name}'" for place, rows in unseen.items())
+        return f"Categories that were not in the training data are treated as missing: {counts}." if counts else ""
+
+    # Predicting
+
+    def outputs(self, x: Matrix, progress: Progress = silent) -> Array:
+        """For values of `variables`: class probabilities, or one column of predictions."""
+        return predict(self.packed, self.preprocess(x), self.n_jobs, progress)
+
+    def quantiles(self, x: Matrix, levels: Sequence[float], progress: Progress = silent) -> Array:
+        """For values of `variables`: rows by levels, the calibrated quantiles of a numeric target."""
+        if not self.target.is_continuous:
+            raise InputError(f"Intervals need a numeric target, but '{self.target.name}' has classes.")
+        return self._quantiles(x, np.array(levels), progress)
+
+    def _quantiles(self, x: Matrix, levels: Array, progress: Progress) -> Array:
+        raise NotImplementedError
+
+    def data_to_model_domain(self, data: Table, progress_callback: Any = None) -> Table:
+        if self.variables != self.domain.attributes and same_coding(self.domain.attributes, data.domain.attributes):
+            refuse_infinite(data.X, self.domain.attributes)
+            return data  # already preprocessed
+        reading = self.read(data)
+        if message := self.describe_unseen(self.unseen(reading)):
+            warnings.warn(message, UnseenCategoryWarning, stacklevel=3)
+        x = self.preprocess(reading.x)
+        if x is data.X and data.domain.class_vars == self.domain.class_vars:
+            return data
+        has_target = self.target in data.domain
+        y = data.transform(Domain([], self.target)).Y if has_target else np.full(len(data), np.nan)
+        return Table.from_numpy(self.domain, x, y, ids=data.ids)
+
+    def predict(self, X: Matrix) -> Array | tuple[Array, Array]:
+        if X.ndim != 2 or X.shape[1] != len(self.domain.attributes):
+            raise MismatchError(f"The model needs {len(self.domain.attributes)} columns, but got {X.shape[-1]}.")
+        outputs = predict(self.packed, X, self.n_jobs)
+        return (outputs.argmax(axis=1).astype(np.float64), outputs) if self.target.is_discrete else outputs[:, 0]
+
+    # Figures
+
+    def figure(self, name: str, progress: Progress = silent) -> Array:
+        """One of `figures.SHAPES`. A fresh model computes it when first asked."""
+        if name not in self.figures:
+            derive = next((derive for names, derive in self._derivations().items() if name in names), None)
+            if self.source is None or derive is None:
+                raise InputError(f"This model was stored without its {name.replace('_', ' ')}.")
+            self.figures |= derive(self.source, progress)
+        return self.figures[name]
+
+    def _derivations(self) -> dict[tuple[str, ...], Callable[[Source, Progress], Figures]]:
+        names = ("n_rows", "fingerprint", "target_variance", "ranges", "commonest_shares", "seen_levels")
+        return {names: lambda source, _: describe_rows(self.read(source.table).x, source.training.y, self.variables)}
+
+    # Saving
+
+    def contents(self, progress: Progress = silent) -> document.Contents:
+        """All that is saved: the figures take the place of the training rows."""
+        groups = list(self._derivations()) if self.source is not None else []
+        for number, names in enumerate(groups):
+            with suppress(InputError):  # such as out-of-bag figures, where no row was left out
+                self.figure(names[0], nth_part(progress, number, len(groups)))
+        return document.Contents(
+            self.kind,
+            self.name,
+            self.notes,
+            self.domain,
+            self.variables,
+            self.params,
+            self.preprocessing,
+            self.packed,
+            dict(self.figures),
+        )
+
+    def save(self, path: PathLike, progress: Progress = silent, notes: str | None = None) -> None:
+        """Write a `.forest` file or, if the name ends in `.json`, one JSON document."""
+        document.describe_variables(self.domain, self.variables)  # refuse before the long part
+        contents = self.contents(part(progress, 0, 0.7))
+        model_file.write(path, contents if notes is None else replace(contents, notes=notes), part(progress, 0.7, 1))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return document.to_pickle(self.contents())
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        EnsembleModel.__init__(self, document.from_pickle(state))
+
+    def __copy__(self) -> "EnsembleModel":
+        twin = object.__new__(type(self))
+        twin.__dict__ = vars(self) | {"figures": dict(self.figures)}
+        return twin
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.name!r}, {len(self.packed)} trees)"
+
+
+class ForestModel(EnsembleModel):
+    kind = "forest"
+    _out_of_bag: OutOfBag | None = None
+
+    def out_of_bag(self, progress: Progress = silent) -> OutOfBag:
+        """Predictions for the rows of `source.table` by the trees that left them out."""
+        if self.source is None:
+            raise InputError("A saved model has no training rows. Connect data.")
+        if self._out_of_bag is None:
+            self._out_of_bag = out_of_bag(self.source.training, self.source.fit, self.n_jobs, progress)
+        return self._out_of_bag
+
+    def _quantiles(self, x: Matrix, levels: Array, progress: Progress) -> Array:
+        if self.source is None and _QUANTILE_FIGURES[0] not in self.figures:
+            raise InputError("This forest has no intervals: it had too few out-of-bag rows to calibrate them.")
+        forest = QuantileForest(*(self.figure(name, part(progress, 0, 0.3)) for name in _QUANTILE_FIGURES))
+        return forest.quantiles(self.packed, self.preprocess(x), levels, self.n_jobs, part(progress, 0.3, 1))
+
+    def _derivations(self) -> dict[tuple[str, ...], Callable[[Source, Progress], Figures]]:
+        found = super()._derivations()
+        found["oob_errors", "oob_class_errors", "oob_matrix", "oob_rows"] = lambda source, progress: (
+            describe_out_of_bag(self.out_of_bag(progress), source.training)
+        )
+        found["permutation",] = lambda _, progress: {"permutation": self.shuffle_out_of_bag(None, progress)}
+        if self.target.is_continuous:
+            found[_QUANTILE_FIGURES] = lambda source, progress: dict(
+                zip(
+                    _QUANTILE_FIGURES,
+                    vars(fit_quantiles(source.training, source.fit, self.n_jobs, progress)).values(),
+                    strict=True,
+                )
+            )
+        return found
+
+    def shuffle_out_of_bag(self, group_of: Array | None, progress: Progress = silent) -> Array:
+        """By group of `variables`: the mean fall in a tree's out-of-bag accuracy or R², and its error."""
+        assert self.source is not None
+        training, sources = self.source.training, self.sources_of_columns()
+        if sources is None:
+            raise InputError(
+                "The preprocessor mixes the variables, so they cannot be shuffled out of bag. Connect data."
+            )
+        group_of = np.arange(len(self.variables)) if group_of is None else group_of
+        rises = losses_out_of_bag(training, self.source.fit, group_of[sources], self.n_jobs, progress)
+        if not len(rises):
+            raise InputError("No rows were left out of the trees, so there are no out-of-bag figures. Connect data.")
+        return mean_and_error(rises / (1 if training.n_classes else training.y.var()))
+
+
+class BoostedModel(EnsembleModel):
+    kind = "boosted"
+
+    def _quantiles(self, x: Matrix, levels: Array, progress: Progress) -> Array:
+        if "residuals" not in self.figures:
+            raise InputError(
+                "A boosted model needs errors on rows it did not train on to give intervals. "
+                "Train it through Validate, or ask Predict to calibrate by cross-validation."
+            )
+        return self.outputs(x, progress) + conformal_quantiles(self.figures["residuals"], levels)
+
+    def _derivations(self) -> dict[tuple[str, ...], Callable[[Source, Progress], Figures]]:
+        found = super()._derivations()
+        found["training_loss",] = lambda source, progress: {
+            "training_loss": staged_losses(self.packed, source.fit.trained_part(source.training), self.n_jobs, progress)
+        }
+        return found
+
+
+def from_contents(contents: document.Contents, source: Source | None = None) -> EnsembleModel:
+    return (ForestModel if contents.kind == ForestModel.kind else BoostedModel)(contents, source)
+
+
+def load_model(path: PathLike) -> EnsembleModel:
+    """Read a model that `save` wrote."""
+    return from_contents(model_file.read(path))
