@@ -1,0 +1,210 @@
+"""Where to trust a model: the dissimilarity index and area of applicability of Meyer and Pebesma (2021).
+
+Variables are standardised and weighted by their importance. A row's index is its distance to the
+nearest training row, divided by the mean distance between training rows. The model applies where
+the index is no larger than is usual among training rows that are held out from each other.
+"""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+from Orange.base import Model
+from Orange.data import ContinuousVariable, DiscreteVariable, Table, Variable
+from scipy.spatial import KDTree
+
+from ..engine.coding import Array, Matrix, dense
+from ..engine.errors import InputError, require_memory
+from ..engine.work import Progress, blocks, in_parallel, part, silent
+from ..learners.matching import read_variables
+from ..learners.model import EnsembleModel
+from ..learners.tables import groups_of, rows_with_target, value_ranges
+
+#: Pairs of training rows that are compared. Beyond that, the mean and the threshold come from a sample of rows.
+_PAIRS = 2 * 10**8
+#: With more columns than this, a tree of the training rows is slower than comparing with them all.
+_TREE_COLUMNS = 15
+
+APPLICABLE = ("no", "yes")
+IN_RANGE = "(none)"
+
+
+def variables_of(model: Model) -> tuple[Variable, ...]:
+    """The user's variables that a model of any kind reads."""
+    return model.variables if isinstance(model, EnsembleModel) else model.original_domain.attributes
+
+
+@dataclass(frozen=True)
+class Ranges:
+    """The values that each variable had in training."""
+
+    limits: Array  # the lowest and the highest
+    seen: dict[int, Array]  # by categorical variable, its categories
+
+    @classmethod
+    def of(cls, x: Array, categorical: Array) -> "Ranges":
+        return cls(
+            value_ranges(x), {int(i): np.unique(x[:, i][~np.isnan(x[:, i])]) for i in np.flatnonzero(categorical)}
+        )
+
+    def furthest_out(self, x: Matrix, unseen: dict[int, Array] | None = None) -> Array:
+        """For each row, 1 + the variable that is furthest out of its range, relative to that range; 0 if none is.
+
+        A new category is furthest of all. `unseen` marks those that `x` has as missing.
+        """
+        x, (lowest, highest) = dense(x), self.limits
+        found, worst = np.zeros(len(x), np.intp), np.zeros(len(x))
+        for place, column in enumerate(x.T):
+            if place in self.seen:
+                is_new = (~np.isin(column, self.seen[place]) & ~np.isnan(column)) | (unseen or {}).get(place, False)
+                excess = np.where(is_new, np.inf, 0)
+            else:
+                excess = np.maximum(lowest[place] - column, column - highest[place]) / (
+                    highest[place] - lowest[place] or 1e-30
+                )
+            found[excess > worst] = place + 1
+            worst = np.fmax(worst, excess)
+        return found
+
+
+class Dissimilarity:
+    """The index for rows like `x`. Rows of one group are held out together when the threshold is set."""
+
+    def __init__(
+        self,
+        x: Array,
+        categorical: Array | None = None,
+        weights: Array | None = None,
+        groups: Array | None = None,
+        progress: Progress = silent,
+    ) -> None:
+        categorical = np.zeros(x.shape[1], np.bool_) if categorical is None else categorical
+        weights = np.ones(x.shape[1]) if weights is None or not (weights > 0).any() else weights
+        seen = Ranges.of(x, categorical).seen
+        columns = [(i, level) for i in np.flatnonzero(weights > 0) for level in seen.get(i, [np.nan])]
+        self._sources, self._levels = np.array([i for i, _ in columns]), np.array([level for _, level in columns])
+        require_memory(32 * len(x) * len(columns), "the dissimilarity index")
+        expanded = np.ma.masked_invalid(self._expand(x))
+        spreads = expanded.std(axis=0, ddof=1).filled(0)
+        self._means = expanded.mean(axis=0).filled(0)
+        self._scales = np.divide(weights[self._sources], spreads, out=np.zeros(len(spreads)), where=spreads > 0)
+        self._rows = self._place(x)
+        self._tree = KDTree(self._rows, leafsize=32) if len(columns) <= _TREE_COLUMNS else None
+        self.mean_distance, nearest = self._compare(np.arange(len(x)) if groups is None else groups, progress)
+        if not self.mean_distance > 0 or not len(nearest):
+            raise InputError("The dissimilarity index needs training rows that differ, from at least two groups.")
+        #: Of training rows, each against the rows of other groups.
+        self.training_index = nearest / self.mean_distance
+        lower, upper = np.quantile(self.training_index, [0.25, 0.75])
+        #: The largest of those that is no outlier: a box plot's upper whisker.
+        self.threshold = float(self.training_index[self.training_index <= upper + 1.5 * (upper - lower)].max())
+
+    def _expand(self, x: Array) -> Array:
+        values = x[:, self._sources]
+        return np.where(np.isnan(self._levels) | np.isnan(values), values, values == self._levels)
+
+    def _place(self, x: Array) -> Array:
+        """A missing value counts as the mean."""
+        return np.nan_to_num((self._expand(x) - self._means) * self._scales)
+
+    def _squares(self, rows: Array) -> Array:
+        """Squared distances to every training row, less each row's own square."""
+        squares = rows @ (-2 * self._rows.T)
+        squares += np.einsum("ij,ij->i", self._rows, self._rows)
+        return squares
+
+    def _compare(self, groups: Array, progress: Progress) -> tuple[float, Array]:
+        n_rows = len(self._rows)
+        asked = np.random.default_rng(0).permutation(n_rows)[: max(_PAIRS // n_rows, 500)]
+        total, nearest = 0.0, []
+        for some in blocks(len(asked), 2**21 // n_rows):
+            progress(some.start / len(asked))
+            rows = self._rows[asked[some]]
+            distances = np.sqrt(np.maximum(self._squares(rows) + (rows**2).sum(axis=1, keepdims=True), 0))
+            total += distances.sum()
+            distances[groups[asked[some], None] == groups] = np.inf
+            exact = np.linalg.norm(rows - self._rows[distances.argmin(axis=1)], axis=1)
+            nearest.append(exact[np.isfinite(distances.min(axis=1))])
+        return total / max(len(asked) * (n_rows - 1), 1), np.concatenate(nearest)
+
+    def index(self, x: Matrix, n_jobs: int | None = 1, progress: Progress = silent) -> Array:
+        def measure(some: slice) -> Array:
+            rows = self._place(dense(x[some]))
+            if self._tree is not None:
+                return self._tree.query(rows)[0]
+            return np.linalg.norm(rows - self._rows[self._squares(rows).argmin(axis=1)], axis=1)
+
+        pieces = blocks(x.shape[0], 4096 if self._tree is not None else 2**21 // len(self._rows), n_jobs)
+        return np.concatenate([[], *in_parallel(measure, pieces, n_jobs, progress)]) / self.mean_distance
+
+
+@dataclass(frozen=True)
+class Applicability:
+    variables: Sequence[Variable]
+    ranges: Ranges
+    #: None for a saved model that was not given its training data again.
+    dissimilarity: Dissimilarity | None
+
+    @property
+    def outputs(self) -> list[Variable]:
+        """What `assess` gives."""
+        out_of_range = DiscreteVariable("out_of_range", [IN_RANGE, *(each.name for each in self.variables)])
+        if self.dissimilarity is None:
+            return [out_of_range]
+        return [ContinuousVariable("dissimilarity", 3), DiscreteVariable("applicable", APPLICABLE), out_of_range]
+
+    def assess(
+        self, x: Matrix, unseen: dict[int, Array] | None = None, n_jobs: int | None = 1, progress: Progress = silent
+    ) -> list[Array]:
+        """A column for each of `outputs`. `unseen` marks, by variable, new categories that `x` has as missing."""
+        out_of_range = self.ranges.furthest_out(x, unseen)
+        if self.dissimilarity is None:
+            return [out_of_range]
+        if unseen:  # a new category is unlike every known one, whereas a missing one may be any of them
+            x = dense(x).copy()
+            for place, rows in unseen.items():
+                x[rows, place] = -1
+        index = self.dissimilarity.index(x, n_jobs, progress)
+        return [index, index <= self.dissimilarity.threshold, out_of_range]
+
+
+def training_table(model: Model) -> Table | None:
+    if isinstance(model, EnsembleModel):
+        return None if model.source is None else model.source.table
+    return getattr(model, "instances", None)
+
+
+def fit_applicability(
+    model: Model, data: Table | None = None, folds: Array | None = None, progress: Progress = silent
+) -> Applicability:
+    """For any model. A saved one needs its training `data` for the index; without, it tells only what is out of range.
+
+    `folds` says which training rows were held out together in validation. By default those are the table's groups.
+    """
+    variables, table = variables_of(model), training_table(model) if data is None else data
+    categorical = np.array([variable.is_discrete for variable in variables])
+    if table is None:
+        if not isinstance(model, EnsembleModel):
+            raise InputError("This model does not carry its training rows. Connect the training data.")
+        ends = np.cumsum([len(v.values) if v.is_discrete else 0 for v in variables])
+        levels = np.split(model.figure("seen_levels"), ends[:-1])
+        seen = {int(place): np.flatnonzero(levels[place]) for place in np.flatnonzero(categorical)}
+        return Applicability(variables, Ranges(model.figure("ranges"), seen), None)
+    table = rows_with_target(table) if table.domain.class_vars and folds is None else table
+    require_memory(8 * len(table) * len(variables), "the dissimilarity index")
+    x, weights = dense(read_variables(variables, table).x), _importances(model, part(progress, 0, 0.5))
+    groups = groups_of(table) if folds is None else folds
+    return Applicability(
+        variables, Ranges.of(x, categorical), Dissimilarity(x, categorical, weights, groups, part(progress, 0.5, 1))
+    )
+
+
+def _importances(model: Model, progress: Progress) -> Array | None:
+    """Out-of-bag permutation importance where there is any, else the trees' gain; None for other models."""
+    if not isinstance(model, EnsembleModel):
+        return None
+    with suppress(InputError):
+        return model.figure("permutation", progress)[0]
+    gains, sources = model.figures.get("gain", model.figures.get("impurity")), model.sources_of_columns()
+    return None if gains is None or sources is None else np.bincount(sources, gains, len(model.variables))
