@@ -1,0 +1,1 @@
+"""Judging and explaining models: metrics, validation, tuning, importance. No Qt."""

@@ -300,3 +300,12 @@ class BoostedSettings(Settings):
 @dataclass(eq=False, repr=False, kw_only=True)
 class BoostedClassSettings(ClassSettings, BoostedSettings):
     pass
+
+
+def declared_for(kind: str, classifies: bool = True) -> dict[str, Parameter]:
+    """The parameters of a "forest" or "boosted" model that matter for its kind of target."""
+    for_numbers, for_classes = {
+        "forest": (ForestSettings, ForestClassSettings),
+        "boosted": (BoostedSettings, BoostedClassSettings),
+    }[kind]
+    return parameters_of(for_classes if classifies else for_numbers)

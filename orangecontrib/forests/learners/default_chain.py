@@ -18,8 +18,8 @@ from ..engine.trees import IN_SET, MISSING_RIGHT, Trees
 
 
 def describe(imputes: bool) -> list[str]:
-    steps = ["Drop rows with no target", "One-hot encode categories", "Drop empty columns"]
-    return [*steps, "Impute means"] if imputes else steps
+    steps = ["drop rows with no target", "one-hot encode", "drop empty columns"]
+    return [*steps, "impute means"] if imputes else steps
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from Orange.data import Domain, Variable
 from ..engine.coding import Array, Codebook
 from ..engine.errors import InputError
 from ..engine.integrity import check_trees, require
-from ..engine.parameters import BoostedClassSettings, ForestClassSettings, parameters_of
+from ..engine.parameters import declared_for
 from ..engine.trees import LEAF, NODE, Trees
 from . import stored_variables
 from .figures import SHAPES, Figures
@@ -20,7 +20,6 @@ FORMAT, VERSION = "orange-forests", 1
 Document = dict[str, Any]
 Arrays = dict[str, Array]
 
-_SETTINGS = {"forest": ForestClassSettings, "boosted": BoostedClassSettings}
 _TREE_ARRAYS = {
     "node_feature": "<u4",
     "node_test": "<u4",
@@ -140,7 +139,7 @@ def _without_variables(contents: Contents) -> tuple[Document, Arrays]:
 def _with_variables(document: Document, arrays: Arrays, domain: Domain, variables: tuple[Variable, ...]) -> Contents:
     kind, texts = document["kind"], [document["name"], document["notes"], *document["preprocessing"]]
     require([isinstance(text, str) for text in texts], "a name or note is not text")
-    declared = parameters_of(_SETTINGS[kind])
+    declared = declared_for(kind)
     params = {name: document["parameters"].get(name, parameter.default) for name, parameter in declared.items()}
     require([parameter.allows(params[name]) for name, parameter in declared.items()], "a parameter is out of range")
     trees = _trees(arrays, domain, averaged=kind == "forest")

@@ -133,6 +133,11 @@ class EnsembleModel(Model):
 
     # Figures
 
+    def has(self, name: str) -> bool:
+        """Whether a figure is stored, or there are rows to compute it from."""
+        derivable = self.source is not None and any(name in names for names in self._derivations())
+        return derivable or name in self.figures
+
     def figure(self, name: str, progress: Progress = silent) -> Array:
         """One of `figures.SHAPES`. A fresh model computes it when first asked."""
         if name not in self.figures:
@@ -200,7 +205,7 @@ class ForestModel(EnsembleModel):
         return self._out_of_bag
 
     def _quantiles(self, x: Matrix, levels: Array, progress: Progress) -> Array:
-        if self.source is None and _QUANTILE_FIGURES[0] not in self.figures:
+        if not self.has(_QUANTILE_FIGURES[0]):
             raise InputError("This forest has no intervals: it had too few out-of-bag rows to calibrate them.")
         forest = QuantileForest(*(self.figure(name, part(progress, 0, 0.3)) for name in _QUANTILE_FIGURES))
         return forest.quantiles(self.packed, self.preprocess(x), levels, self.n_jobs, part(progress, 0.3, 1))
