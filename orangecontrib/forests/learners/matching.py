@@ -4,6 +4,7 @@ Orange would fill an absent or retyped column with missing values, and would kee
 that mean something else in the new table. Here the first is refused and the second is translated.
 """
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -160,8 +161,13 @@ def label_codes(theirs: Sequence[str], labels: Sequence[str]) -> Array:
     exact = {label: code for code, label in enumerate(labels)}
     loose: dict[str, float] = {}
     for code, label in enumerate(labels):
-        loose[folded(label)] = np.nan if folded(label) in loose else code
-    return np.array([exact.get(label, loose.get(folded(label), np.nan)) for label in theirs], np.float64)
+        loose[_gist(label)] = np.nan if _gist(label) in loose else code
+    return np.array([exact.get(label, loose.get(_gist(label), np.nan)) for label in theirs], np.float64)
+
+
+def _gist(label: str) -> str:
+    """A label but for case, outer spaces, and the ".0" that some programs give whole numbers."""
+    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", folded(label))
 
 
 def _computed(variable: Variable, table: Table) -> Array | None:

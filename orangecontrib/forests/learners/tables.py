@@ -1,6 +1,7 @@
 """An Orange table as training data, and what users should know about it."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -15,7 +16,7 @@ from ..engine.errors import InputError, listed
 from ..engine.splitting import MANY_LEVELS
 from ..engine.training import Training, number_groups
 from ..engine.work import blocks
-from .matching import refuse_infinite
+from .matching import folded, refuse_infinite
 
 #: The key in `Table.attributes` that names the meta whose equal values keep rows together.
 GROUP_KEY = "forests_group"
@@ -122,6 +123,8 @@ def remarks(table: Table) -> Remarks:
                 f"'{variable.name}' looks numeric, but was read as {'categories' if variable.is_discrete else 'text'} "
                 f"because of values such as '{example}'. Correct the file, or its import options."
             )
+        elif variable.is_discrete and (twins := _near_twins(labels)):
+            warnings.append(f"'{variable.name}' has categories that may be one, typed differently: {listed(twins)}.")
     if many := [v.name for v in domain.attributes if v.is_discrete and len(v.values) > MANY_LEVELS]:
         warnings.append(f"Over {MANY_LEVELS} categories: {listed(many)}. An identifier should not be a predictor.")
     shares = commonest_shares(table.X) if len(table) else np.ones(len(domain.attributes))
@@ -148,6 +151,16 @@ def misread_number(labels: Sequence[str]) -> str | None:
     if len(numbers) < max(3, 0.75 * len(labels)):
         return None
     return next((label for label in labels if pd.isna(pd.to_numeric(label, errors="coerce"))), None)
+
+
+def _near_twins(labels: Sequence[str]) -> list[str]:
+    """Two labels that differ only in case, outer spaces, a last full stop or the width of letters."""
+    first: dict[str, str] = {}
+    for label in labels:
+        gist = folded(unicodedata.normalize("NFKC", label)).rstrip(".")
+        if len(gist) > 2 and first.setdefault(gist, label) != label:
+            return [first[gist], label]
+    return []
 
 
 def with_metas(table: Table, columns: Sequence[tuple[Variable, Array]]) -> Table:

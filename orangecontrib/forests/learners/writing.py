@@ -1,0 +1,64 @@
+"""Writing tables for spreadsheets, in which users' text must stay text."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from Orange.data import Table, Variable
+
+from ..engine.errors import InputError, listed
+from .files import PathLike, writing
+from .matching import columns_of
+from .reading import ORDER_KEY
+
+TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".tab")
+
+_EXCEL_ROWS = 1_048_575
+_FORMULA = re.compile(r"^(?=[-+=@].)(?![-+][\d.]+(e[-+]?\d+)?$)", re.DOTALL)
+
+
+def check_table_name(path: PathLike) -> None:
+    if Path(path).suffix.lower() not in TABLE_SUFFIXES:
+        raise InputError(f"Cannot write {path}: its name must end in one of {listed(TABLE_SUFFIXES)}.")
+
+
+def write_table(table: Table, path: PathLike) -> None:
+    check_table_name(path)
+    suffix = Path(path).suffix.lower()
+    if suffix == ".xlsx" and len(table) > _EXCEL_ROWS:
+        raise InputError(
+            f"Cannot write {path}: Excel holds {_EXCEL_ROWS:,} rows, and there are {len(table):,}. Use .csv."
+        )
+    with writing(path) as draft:
+        if suffix == ".tab":
+            table.save(str(draft))
+        elif suffix == ".xlsx":
+            literal = {"options": {"strings_to_formulas": False, "strings_to_urls": False}}
+            with draft.open("wb") as file:
+                _as_frame(table, guarded=False).to_excel(file, index=False, engine="xlsxwriter", engine_kwargs=literal)
+        else:
+            _as_frame(table, guarded=True).to_csv(draft, sep="\t" if suffix == ".tsv" else ",", index=False)
+
+
+def _as_frame(table: Table, guarded: bool) -> pd.DataFrame:
+    """If `guarded`, text that a spreadsheet would run gets an apostrophe, which `read_table` removes."""
+
+    def literal(text: str) -> str:
+        return _FORMULA.sub("'", text) if guarded else text
+
+    def cells(column: Variable) -> object:
+        values = table.get_column(column)
+        if column.is_string:
+            return [literal(str(text)) for text in values]
+        values = values.astype(np.float64)
+        if column.is_discrete:
+            return np.array([*map(literal, column.values), ""], object)[np.nan_to_num(values, nan=-1).astype(np.intp)]
+        if column.is_time:
+            return pd.to_datetime(values, unit="s")
+        is_whole = (np.isnan(values) | ((np.abs(values) < 1e15) & (np.trunc(values) == values))).all()
+        return pd.array(values, "Int64") if is_whole else values
+
+    order = {name: place for place, name in enumerate(table.attributes.get(ORDER_KEY, ()))}
+    columns = sorted(columns_of(table.domain), key=lambda column: order.get(column.name, len(order)))
+    return pd.DataFrame({literal(column.name): cells(column) for column in columns})
