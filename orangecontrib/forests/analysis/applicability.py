@@ -20,6 +20,7 @@ from ..engine.work import Progress, blocks, in_parallel, part, silent
 from ..learners.matching import read_variables
 from ..learners.model import EnsembleModel
 from ..learners.tables import groups_of, rows_with_target, value_ranges
+from .scoring import training_table, variables_of
 
 #: Pairs of training rows that are compared. Beyond that, the mean and the threshold come from a sample of rows.
 _PAIRS = 2 * 10**8
@@ -28,11 +29,6 @@ _TREE_COLUMNS = 15
 
 APPLICABLE = ("no", "yes")
 IN_RANGE = "(none)"
-
-
-def variables_of(model: Model) -> tuple[Variable, ...]:
-    """The user's variables that a model of any kind reads."""
-    return model.variables if isinstance(model, EnsembleModel) else model.original_domain.attributes
 
 
 @dataclass(frozen=True)
@@ -167,12 +163,6 @@ class Applicability:
                 x[rows, place] = -1
         index = self.dissimilarity.index(x, n_jobs, progress)
         return [index, index <= self.dissimilarity.threshold, out_of_range]
-
-
-def training_table(model: Model) -> Table | None:
-    if isinstance(model, EnsembleModel):
-        return None if model.source is None else model.source.table
-    return getattr(model, "instances", None)
 
 
 def fit_applicability(

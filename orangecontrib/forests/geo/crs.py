@@ -40,7 +40,11 @@ def crs_code(crs: str) -> str | None:
 def describe_crs(crs: Crs) -> str:
     if crs is None:
         return "no coordinate system"
-    return f"{definition(crs).name} ({code})" if (code := crs_code(crs)) else definition(crs).name
+    system = definition(crs).source_crs if definition(crs).is_bound else definition(crs)
+    name = system.name
+    if name in ("unnamed", "unknown"):
+        name = system.coordinate_operation.method_name if system.coordinate_operation else "longitude and latitude"
+    return f"{name} ({code})" if (code := crs_code(crs)) else name
 
 
 def describe_extent(bounds: Bounds, crs: Crs) -> str:
@@ -88,8 +92,8 @@ def reproject(x: Array, y: Array, source: Crs, target: Crs) -> tuple[Array, Arra
     if not needs_reprojecting(source, target):
         return x, y
     # pyproj takes an array of one for a scalar.
-    moved = _transformer(source, target).transform(np.append(x, 0.0), np.append(y, 0.0))
-    new_x, new_y = (np.where(np.isfinite(each), each, np.nan)[:-1].reshape(np.shape(x)) for each in moved)
+    moved = _transformer(source, target).transform(np.append(x, [0.0, 0.0]), np.append(y, [0.0, 0.0]))
+    new_x, new_y = (np.where(np.isfinite(each), each, np.nan)[:-2].reshape(np.shape(x)) for each in moved)
     return new_x, new_y
 
 

@@ -90,7 +90,7 @@ class Ruler:
             for box, system in places
         )
         if not is_wrong and (needs_reprojecting(crs, self.layer.crs) or (crs is None) != (self.layer.crs is None)):
-            ours = self._in_space(*probes(self.bounds, 5), self.crs)
+            ours = self.in_space(*probes(self.bounds, 5), self.crs)
             sizes = [
                 np.linalg.norm(np.fmax.reduce(each) - np.fmin.reduce(each)) for each in (ours, self._outline.corners)
             ]
@@ -117,7 +117,7 @@ class Ruler:
         shapely.prepare(area)
         return area
 
-    def _in_space(self, x: Array, y: Array, crs: Crs) -> Array:
+    def in_space(self, x: Array, y: Array, crs: Crs) -> Array:
         """Metres on the plane, or from the centre of the earth."""
         if not self.on_globe:
             return np.column_stack([x, y]) * self.metres
@@ -137,7 +137,7 @@ class Ruler:
             is_long = shapely.length(lines) > step
             lines[is_long] = shapely.segmentize(lines[is_long], step)
         corners, owners = shapely.get_coordinates(lines, return_index=True)
-        corners = self._in_space(corners[:, 0], corners[:, 1], crs)
+        corners = self.in_space(corners[:, 0], corners[:, 1], crs)
         known = np.isfinite(corners).all(axis=1)
         if not known.any():
             raise InputError(
@@ -153,7 +153,7 @@ class Ruler:
         with self._lock:  # prepared shapes are not for several threads at once
             outline = self._outline
             within = np.zeros(len(x), np.bool_) if self._area is None else shapely.intersects_xy(self._area, *at_home)
-        places, result = self._in_space(x, y, self.crs), np.where(within, 0, np.nan)
+        places, result = self.in_space(x, y, self.crs), np.where(within, 0, np.nan)
         wanted = np.isfinite(places).all(axis=1) & ~within
         result[wanted] = self._along_ground(outline.distances(places[wanted]))
         return result

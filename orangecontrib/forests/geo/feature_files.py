@@ -1,34 +1,33 @@
-"""Reading and writing files of features."""
+"""Reading files of features."""
 
-import shutil
 import warnings
 import zipfile
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import shapely
-from Orange.data import ContinuousVariable, Domain, StringVariable, Table, TimeVariable, Variable
+from Orange.data import ContinuousVariable, Domain, StringVariable, Table, TimeVariable
 
 from ..engine.coding import Array
 from ..engine.errors import InputError, listed
-from ..learners.files import PathLike, writing
+from ..learners.files import PathLike
 from ..learners.matching import match_names
-from .crs import WGS84, crs_code, parse_crs, reproject_shapes
-from .features import FILE_KEY, Column, Shapes, assemble, locate, or_none, own_fields, shapes_of, texts_of, with_shapes
+from ..learners.reading import EXCEL_SUFFIXES, read_table
+from .crs import parse_crs
+from .features import FILE_KEY, Column, Shapes, assemble, locate, with_shapes
 from .fields import assign_fields, categorical_column
 from .stack import unique_names
 
 VECTOR_SUFFIXES = (".gpkg", ".shp", ".geojson", ".json", ".gdb", ".zip", ".kml", ".gpx", ".gml", ".fgb", ".sqlite")
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".tab", ".xlsx", ".xls", ".gz")
-DRIVERS = {".gpkg": "GPKG", ".shp": "ESRI Shapefile", ".geojson": "GeoJSON", ".gdb": "OpenFileGDB"}
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".tab", ".gz", *EXCEL_SUFFIXES)
 
 
 @contextmanager
-def _through_gdal(action: str) -> Iterator[Any]:
+def through_gdal(action: str) -> Iterator[Any]:
     import pyogrio
     import pyogrio.raw
 
@@ -48,7 +47,7 @@ def _layers(path: Path) -> dict[str, tuple[str, str]]:
         raise InputError(f"{path} does not exist.")
     if path.parent.suffix.lower() == ".gdb":  # file dialogs cannot choose the folder itself
         path = path.parent
-    with _through_gdal(f"read {path}") as pyogrio:
+    with through_gdal(f"read {path}") as pyogrio:
         addresses = [str(path.absolute())]
         if path.suffix.lower() == ".zip":
             with zipfile.ZipFile(path) as archive:
@@ -64,15 +63,28 @@ def _layers(path: Path) -> dict[str, tuple[str, str]]:
 
 
 def list_layers(path: PathLike) -> list[str]:
-    """Empty for a table."""
-    return [] if Path(path).suffix.lower() in TABLE_SUFFIXES else list(_layers(Path(path)))
+    """Those with shapes, or an Excel file's sheets. Empty for other tables."""
+    if Path(path).suffix.lower() in EXCEL_SUFFIXES:
+        with suppress(OSError, ValueError, zipfile.BadZipFile), pd.ExcelFile(path) as book:  # reading tells the cause
+            return list(book.sheet_names)
+    return [] if is_table(path) else list(_layers(Path(path)))
 
 
-def read_layer(path: PathLike, layer: str | None = None, crs: object = None) -> Table:
+def is_table(path: PathLike) -> bool:
+    return Path(path).suffix.lower() in TABLE_SUFFIXES
+
+
+def read_layer(
+    path: PathLike,
+    layer: str | None = None,
+    crs: object = None,
+    as_text: Collection[str] = (),
+    decimal: str | None = None,
+) -> Table:
     """A vector layer as features, or a CSV or Excel table as it is. No roles are chosen yet."""
     path = Path(path)
-    if path.suffix.lower() in TABLE_SUFFIXES:
-        table, name = _read_table(path), path.stem
+    if is_table(path):
+        table, name = read_table(path, layer, as_text, decimal=decimal), path.stem
     else:
         layers = _layers(path)
         (place,) = [0] if layer is None and len(layers) == 1 else match_names([layer or ""], list(layers))
@@ -86,10 +98,6 @@ def read_layer(path: PathLike, layer: str | None = None, crs: object = None) -> 
     return table
 
 
-def _read_table(path: Path) -> Table:
-    return Table(str(path))
-
-
 def read_features(
     path: PathLike,
     layer: str | None = None,
@@ -99,18 +107,19 @@ def read_features(
     ignore: Collection[str] = (),
     x: str | None = None,
     y: str | None = None,
+    decimal: str | None = None,
 ) -> Table:
     """A file as features. `crs` replaces its own coordinate system; `x` and `y` name a table's coordinate columns."""
-    table = read_layer(path, layer, crs)
+    table = read_layer(path, layer, crs, categorical, decimal)
     try:
-        features = locate(table, crs, x, y) if Path(path).suffix.lower() in TABLE_SUFFIXES else table
+        features = locate(table, crs, x, y) if is_table(path) else table
         return assign_fields(features, target, categorical, ignore)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
 
 
 def _read_vectors(path: Path, address: str, layer: str, crs: object) -> Table:
-    with _through_gdal(f"read {path}") as pyogrio:
+    with through_gdal(f"read {path}") as pyogrio:
         about, _, encoded, values = pyogrio.raw.read(address, layer=layer, force_2d=True, datetime_as_string=True)
         shapes = shapely.from_wkb(encoded, on_invalid="ignore")
     if not len(shapes):
@@ -153,97 +162,3 @@ def _column(name: str, kind: str, values: Array) -> Column | None:
     n_labels = len(set(texts) - {""})
     is_category = 0 < n_labels <= min(100, max(2, 0.5 * (texts != "").sum()))
     return categorical_column(name, texts) if is_category else (StringVariable(name), texts)
-
-
-def save_features(table: Table, path: PathLike, layer: str | None = None) -> list[str]:
-    """Write features in the format of the path's ending, and return what that format changed.
-
-    In a GeoPackage or a geodatabase, other layers are kept.
-    """
-    path, suffix = Path(path), Path(path).suffix.lower()
-    shapes, fields = shapes_of(table), own_fields(table)
-    if suffix not in DRIVERS and suffix != ".zip":
-        raise InputError(
-            f"Cannot write '{path.name}'. Its name must end in {listed([*DRIVERS, '.zip', '.csv', '.xlsx'], 8)}."
-        )
-    is_shapefile, notes = suffix in (".shp", ".zip"), []
-    if is_shapefile and len(set(shapely.get_dimensions(shapes.shapes)) - {-1}) > 1:
-        raise InputError("A shapefile cannot mix points, lines and polygons. Save as a GeoPackage.")
-    if suffix == ".geojson":
-        if shapes.crs is None:
-            raise InputError(
-                "GeoJSON is in longitude and latitude, and these features have no coordinate system. Set one."
-            )
-        shapes = Shapes(reproject_shapes(shapes.shapes, shapes.crs, WGS84), WGS84)
-    names = (
-        _short_names([v.name for v in fields])
-        if is_shapefile
-        else unique_names((v.name for v in fields), ["fid", "geom"])
-    )
-    if renamed := [f"{field.name} → {name}" for field, name in zip(fields, names, strict=True) if field.name != name]:
-        notes.append(f"The format needs other field names: {', '.join(renamed)}.")
-    values = [_stored(table, field, is_shapefile) for field in fields]
-
-    with writing(path) as temporary, _through_gdal(f"write {path}") as pyogrio:
-        if path.exists() and suffix in (".gpkg", ".gdb"):
-            (shutil.copytree if path.is_dir() else shutil.copyfile)(path, temporary)
-        written = temporary.with_suffix(".shp.zip") if suffix == ".zip" else temporary
-        kind, is_mixed = _geometry_type(shapes.shapes)
-        pyogrio.raw.write(
-            str(written),
-            shapely.to_wkb(shapes.shapes),
-            values,
-            names,
-            layer=layer or path.stem,
-            driver=DRIVERS[".shp" if is_shapefile else suffix],
-            geometry_type=kind,
-            promote_to_multi=is_mixed,
-            crs=shapes.crs and (crs_code(shapes.crs) or shapes.crs),
-            encoding="UTF-8",
-        )
-        if suffix == ".zip":
-            written.replace(temporary)
-        if path.is_dir() and suffix == ".gdb":  # a folder cannot replace another in one step
-            path.replace(old := temporary.with_name("old"))
-            temporary.replace(path)
-            shutil.rmtree(old)
-    if suffix == ".shp":
-        for stale in (".qix", ".sbn", ".sbx", *([] if shapes.crs else [".prj"])):
-            path.with_suffix(stale).unlink(missing_ok=True)
-    return notes
-
-
-warnings.filterwarnings("ignore", "'crs' was not provided")
-
-
-def _geometry_type(shapes: Array) -> tuple[str, bool]:
-    """The layer's type, and whether single shapes have to be stored as multipart ones."""
-    ids = shapely.get_type_id(shapes)
-    kinds = {shapes[np.argmax(ids == each)].geom_type for each in np.unique(ids[ids >= 0])}
-    if len(kinds) == 1:
-        return kinds.pop(), False
-    single = {kind.removeprefix("Multi") for kind in kinds}
-    return (f"Multi{single.pop()}", True) if len(single) == 1 else ("Unknown", False)
-
-
-def _short_names(names: list[str]) -> list[str]:
-    """A shapefile has ten bytes for a name. The ending is kept, since it tells P05 from P95."""
-    result: list[str] = []
-    for name in names:
-        whole = name.encode()
-        short = name if len(whole) <= 10 else (whole[:6] + whole[-4:]).decode(errors="ignore")
-        number = 1
-        while short.casefold() in map(str.casefold, result):
-            number += 1
-            short = whole[: 9 - len(str(number))].decode(errors="ignore") + f"_{number}"
-        result.append(short)
-    return result
-
-
-def _stored(table: Table, field: Variable, times_as_text: bool) -> Array:
-    if field.is_time and not times_as_text:
-        return pd.to_datetime(table.get_column(field).astype(np.float64), unit="s").to_numpy("datetime64[ms]")
-    if field.is_continuous and not field.is_time:
-        values = table.get_column(field).astype(np.float64)
-        return values.astype(np.int32) if ((values % 1 == 0) & (np.abs(values) < 2**31)).all() else values
-    return or_none(texts_of(table, field))

@@ -11,11 +11,13 @@ import shapely
 from Orange.base import Model
 from Orange.data import Domain, Table, Variable
 
-from ..analysis.applicability import Applicability, variables_of
+from ..analysis.applicability import Applicability
+from ..analysis.scoring import variables_of
 from ..engine.coding import Array, dense
+from ..engine.voting import winners
 from ..engine.work import Cancelled, Progress, blocks, in_parallel, silent
 from ..learners.matching import Reading
-from ..learners.model import EnsembleModel
+from ..learners.model import EnsembleModel, ForestModel
 from .cells import covered
 from .distances import Ruler
 from .feeds import Coordinate, category_codes, computed
@@ -126,7 +128,17 @@ class MapJob:
         for variable, rows in (foreign | {variables[place]: rows for place, rows in unseen.items()}).items():
             piece.counts["unseen", variable.name] += int(rows.sum())
 
-        predictions, probabilities = _outputs(model, x, check)
+        if (
+            isinstance(model, ForestModel)
+            and model.domain.has_discrete_class
+            and not (self.probabilities or self.threshold)
+        ):
+            predictions, probabilities = (
+                [winners(model.packed, model.preprocess(x), model.n_jobs, check)],
+                list[Array](),
+            )
+        else:
+            predictions, probabilities = _outputs(model, x, check)
         if self.threshold is not None:
             which, least = self.threshold
             predictions = [np.where(probabilities[which] >= least, which, 1 - which)]

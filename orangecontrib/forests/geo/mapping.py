@@ -15,12 +15,13 @@ from Orange.base import Model
 from Orange.data import ContinuousVariable, DiscreteVariable, Table, Variable
 
 from ..analysis.applicability import IN_RANGE, Applicability, fit_applicability
-from ..analysis.presence import held_out_threshold, presence_class
+from ..analysis.presence import held_out_threshold
 from ..engine.coding import Array
 from ..engine.errors import InputError, listed
 from ..engine.work import Progress, part, silent, thread_count
 from ..learners.files import PathLike
 from ..learners.model import EnsembleModel
+from ..learners.presence import presence_class
 from . import marks
 from .cells import on_grid
 from .crs import describe_extent, extent_of

@@ -35,6 +35,7 @@ SHAPES: dict[str, tuple[str | int | None, ...]] = {
     "oob_class_errors": ("trees", "classes"),
     "oob_matrix": ("classes", "classes"),
     "oob_rows": (),
+    "presence_threshold": (3,),
     "permutation": (2, "inputs"),
     "quantile_targets": (None,),
     "quantile_samples": ("entries",),

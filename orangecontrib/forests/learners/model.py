@@ -23,6 +23,7 @@ from . import document, model_file
 from .figures import Figures, describe_out_of_bag, describe_rows, mean_and_error
 from .files import PathLike
 from .matching import MismatchError, Reading, lineage, read_variables, refuse_infinite, same_coding
+from .presence import best_threshold, presence_class
 
 _QUANTILE_FIGURES = ("quantile_targets", "quantile_samples", "quantile_places")
 
@@ -216,6 +217,8 @@ class ForestModel(EnsembleModel):
             describe_out_of_bag(self.out_of_bag(progress), source.training)
         )
         found["permutation",] = lambda _, progress: {"permutation": self.shuffle_out_of_bag(None, progress)}
+        if presence_class(self) is not None:
+            found["presence_threshold",] = self._presence_threshold
         if self.target.is_continuous:
             found[_QUANTILE_FIGURES] = lambda source, progress: dict(
                 zip(
@@ -225,6 +228,11 @@ class ForestModel(EnsembleModel):
                 )
             )
         return found
+
+    def _presence_threshold(self, source: Source, progress: Progress) -> Figures:
+        found, presence = self.out_of_bag(progress), presence_class(self)
+        best = best_threshold(source.training.y[found.covered] == presence, found.predictions[found.covered, presence])
+        return {"presence_threshold": np.array(best)}
 
     def shuffle_out_of_bag(self, group_of: Array | None, progress: Progress = silent) -> Array:
         """By group of `variables`: the mean fall in a tree's out-of-bag accuracy or R², and its error."""

@@ -1,0 +1,122 @@
+"""Writing features for a GIS."""
+
+import shutil
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import shapely
+from Orange.data import StringVariable, Table, Variable
+
+from ..engine.coding import Array
+from ..engine.errors import InputError, listed
+from ..learners.files import PathLike, writing
+from ..learners.tables import with_metas
+from ..learners.writing import TABLE_SUFFIXES, write_table
+from .crs import WGS84, crs_code, reproject_shapes
+from .feature_files import through_gdal
+from .features import Shapes, or_none, own_fields, shapes_of, texts_of
+from .stack import unique_names
+
+DRIVERS = {".gpkg": "GPKG", ".shp": "ESRI Shapefile", ".geojson": "GeoJSON", ".gdb": "OpenFileGDB"}
+
+
+def save_features(table: Table, path: PathLike, layer: str | None = None) -> list[str]:
+    """Write features in the format of the path's ending, and return what that format changed.
+
+    In a GeoPackage or a geodatabase, other layers are kept.
+    """
+    path, suffix = Path(path), Path(path).suffix.lower()
+    shapes, fields = shapes_of(table), own_fields(table)
+    if suffix in TABLE_SUFFIXES:
+        # Such a file has no other place for the coordinate system.
+        stated = np.full(len(table), shapes.crs and (crs_code(shapes.crs) or shapes.crs))
+        needs_column = shapes.crs and suffix != ".tab" and "crs" not in table.domain
+        write_table(with_metas(table, [(StringVariable("crs"), stated)]) if needs_column else table, path)
+        return []
+    if suffix not in DRIVERS and suffix != ".zip":
+        raise InputError(
+            f"Cannot write '{path.name}'. Its name must end in {listed([*DRIVERS, '.zip', '.csv', '.xlsx'], 8)}."
+        )
+    is_shapefile, notes = suffix in (".shp", ".zip"), []
+    if is_shapefile and len(set(shapely.get_dimensions(shapes.shapes)) - {-1}) > 1:
+        raise InputError("A shapefile cannot mix points, lines and polygons. Save as a GeoPackage.")
+    if suffix == ".geojson":
+        if shapes.crs is None:
+            raise InputError(
+                "GeoJSON is in longitude and latitude, and these features have no coordinate system. Set one."
+            )
+        shapes = Shapes(reproject_shapes(shapes.shapes, shapes.crs, WGS84), WGS84)
+    names = (
+        _short_names([v.name for v in fields])
+        if is_shapefile
+        else unique_names((v.name for v in fields), ["fid", "geom"])
+    )
+    if renamed := [f"{field.name} → {name}" for field, name in zip(fields, names, strict=True) if field.name != name]:
+        notes.append(f"The format needs other field names: {', '.join(renamed)}.")
+    values = [_stored(table, field, is_shapefile) for field in fields]
+
+    with writing(path) as temporary, through_gdal(f"write {path}") as pyogrio:
+        if path.exists() and suffix in (".gpkg", ".gdb"):
+            (shutil.copytree if path.is_dir() else shutil.copyfile)(path, temporary)
+        written = temporary.with_suffix(".shp.zip") if suffix == ".zip" else temporary
+        kind, is_mixed = _geometry_type(shapes.shapes)
+        pyogrio.raw.write(
+            str(written),
+            shapely.to_wkb(shapes.shapes),
+            values,
+            names,
+            layer=layer or path.stem,
+            driver=DRIVERS[".shp" if is_shapefile else suffix],
+            geometry_type=kind,
+            promote_to_multi=is_mixed,
+            crs=shapes.crs and (crs_code(shapes.crs) or shapes.crs),
+            encoding="UTF-8",
+        )
+        if suffix == ".zip":
+            written.replace(temporary)
+        if path.is_dir() and suffix == ".gdb":  # a folder cannot replace another in one step
+            path.replace(old := temporary.with_name("old"))
+            temporary.replace(path)
+            shutil.rmtree(old)
+    if suffix == ".shp":
+        for stale in (".qix", ".sbn", ".sbx", *([] if shapes.crs else [".prj"])):
+            path.with_suffix(stale).unlink(missing_ok=True)
+    return notes
+
+
+warnings.filterwarnings("ignore", "'crs' was not provided")
+
+
+def _geometry_type(shapes: Array) -> tuple[str, bool]:
+    """The layer's type, and whether single shapes have to be stored as multipart ones."""
+    ids = shapely.get_type_id(shapes)
+    kinds = {shapes[np.argmax(ids == each)].geom_type for each in np.unique(ids[ids >= 0])}
+    if len(kinds) == 1:
+        return kinds.pop(), False
+    single = {kind.removeprefix("Multi") for kind in kinds}
+    return (f"Multi{single.pop()}", True) if len(single) == 1 else ("Unknown", False)
+
+
+def _short_names(names: list[str]) -> list[str]:
+    """A shapefile has ten bytes for a name. The ending is kept, since it tells P05 from P95."""
+    result: list[str] = []
+    for name in names:
+        whole = name.encode()
+        short = name if len(whole) <= 10 else (whole[:6] + whole[-4:]).decode(errors="ignore")
+        number = 1
+        while short.casefold() in map(str.casefold, result):
+            number += 1
+            short = whole[: 9 - len(str(number))].decode(errors="ignore") + f"_{number}"
+        result.append(short)
+    return result
+
+
+def _stored(table: Table, field: Variable, times_as_text: bool) -> Array:
+    if field.is_time and not times_as_text:
+        return pd.to_datetime(table.get_column(field).astype(np.float64), unit="s").to_numpy("datetime64[ms]")
+    if field.is_continuous and not field.is_time:
+        values = table.get_column(field).astype(np.float64)
+        return values.astype(np.int32) if ((values % 1 == 0) & (np.abs(values) < 2**31)).all() else values
+    return or_none(texts_of(table, field))
