@@ -81,7 +81,7 @@ def _summarise_on(
     sums, counts = np.zeros((2, len(bands), len(shapes)))
     tallies: dict[int, list[Any]] = {place: [] for place, band in enumerate(bands) if band.categorical}
     has_cells = np.zeros(len(shapes), np.bool_)
-    for owners, cells in _batches(cells_of(shapes, crs, grid, progress), 2**22 // len(bands)):
+    for owners, cells in batches(cells_of(shapes, crs, grid, progress), 2**22 // len(bands)):
         has_cells[owners] = True
         values = sample(bands, *grid.centres(*np.divmod(cells, grid.width)), None, True, n_jobs)
         for place, layer in enumerate(values):
@@ -101,7 +101,7 @@ def _summarise_on(
     return result
 
 
-def _batches(pieces: Iterator[tuple[int, Array]], size: int) -> Iterator[tuple[Array, Array]]:
+def batches(pieces: Iterator[tuple[int, Array]], size: int) -> Iterator[tuple[Array, Array]]:
     """The pieces of `cells_of` joined to about `size` cells: each cell's shape, and the cells."""
     owners: list[Array] = []
     cells: list[Array] = []
@@ -128,15 +128,20 @@ def spread(classes: Array, owners: Array, keys: Array, most: int) -> Array:
 
 
 class Overlaps:
-    """A cell in two training polygons is used once if they agree on the target, and not at all if they differ."""
+    """A cell in two training polygons is used once if they agree on the target, and not at all if they differ.
 
-    def __init__(self, shapes: Array, crs: Crs, grid: Grid, targets: Array | None) -> None:
-        self.shapes, self.crs, self.grid, self.targets = shapes, crs, grid, targets
+    Polygons of different `days` do not meet.
+    """
+
+    def __init__(self, shapes: Array, crs: Crs, grid: Grid, targets: Array | None, days: Array | None = None) -> None:
+        self.shapes, self.crs, self.grid, self.targets, self.days = shapes, crs, grid, targets, days
         self.index, self.n_disputed = shapely.STRtree(shapes), 0
 
     def settle(self, number: int, cells: Array) -> Array:
         """Those of a polygon's cells that it keeps."""
         others = self.index.query(self.shapes[number])
+        if self.days is not None:
+            others = others[self.days[others] == self.days[number]]
         if self.targets is None or len(others) < 2 or np.isnan(self.targets[number]):
             return cells
         x, y = reproject(*self.grid.centres(*np.divmod(cells, self.grid.width)), self.grid.crs, self.crs)

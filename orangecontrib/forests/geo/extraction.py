@@ -14,6 +14,7 @@ from ..engine.work import Progress, nth_part, part, silent
 from ..learners.tables import GROUP_KEY, group_column
 from . import marks
 from .crs import Crs, crs_code, describe_crs
+from .dated import at_start, on_dates, sample_days
 from .distances import DistanceLayer, Ruler
 from .features import (
     CRS_KEY,
@@ -54,6 +55,7 @@ def extract(
     fields: bool = True,
     coordinates: bool = False,
     drop: str = "empty",
+    date_field: str | None = None,
     seed: int = 0,
     n_jobs: int | None = -1,
     progress: Progress = silent,
@@ -64,6 +66,7 @@ def extract(
     or "auto": cells for a class target with rasters only. `most_per_class` limits such cells; 0 takes all.
     `fields` keeps the features' own predictors, and `coordinates` adds x and y to them.
     `drop` leaves out rows that are "empty" in every band, "incomplete" in any, or "none".
+    `date_field` dates the features, for rasters that change with time; by default it is found by its name or type.
     """
     if polygons not in ("auto", "cells", "summary") or drop not in ("empty", "incomplete", "none"):
         raise InputError(f"Unknown choice among polygons={polygons!r} and drop={drop!r}.")
@@ -76,6 +79,7 @@ def extract(
         raise InputError("No feature has a place: all shapes or coordinates are missing.")
     notes = _assumptions(shapes, stack, layers)
     shapes = Shapes(shapes.shapes, shapes.crs or stack.crs)
+    features, days = sample_days(features, stack, date_field)
     kept = list(features.domain.attributes if fields else ())
     has_classes = features.domain.has_discrete_class
     by_cell = polygons == "cells" or (polygons == "auto" and has_classes and not kept and not layers)
@@ -85,9 +89,10 @@ def extract(
     if by_cell:
         target = next((features.get_column(each) for each in features.domain.class_vars), None)
         most = most_per_class if has_classes else 0
-        rows = cell_rows(shapes, stack, target, cell_size, most, drop, seed, n_jobs, reading)
+        rows = cell_rows(shapes, at_start(stack), target, cell_size, most, drop, seed, n_jobs, reading, days)
     else:
-        rows = feature_rows(shapes, stack, drop, n_jobs, reading)
+        rows = feature_rows(shapes, at_start(stack), drop, n_jobs, reading)
+    rows = on_dates(rows, stack, days, n_jobs, part(reading, 1, 1))
 
     targets = columns_in(features, features.domain.class_vars, rows.features)
     extracted = [

@@ -76,7 +76,7 @@ def predict_map(
     used = stack.select(name for name in stack.names if name in {band.name for band in bands}) or stack
     outline = None if area is None else shapes_of(area)
     stored = _grid(used, cell_size, outline)
-    grid, polygons = _within(replace(stored, crs=stored.crs or assumed_crs(feeds)), outline)
+    grid, polygons = within(replace(stored, crs=stored.crs or assumed_crs(feeds)), outline)
     windows = windows_of(grid, (source for source, _ in by_source(bands)), len(bands), n_jobs)
 
     levels = _levels(model, interval, part(progress, 0, 0.02))
@@ -130,7 +130,7 @@ def _grid(stack: RasterStack, cell_size: float | None, area: Shapes | None) -> G
     return common_grid({"area": Grid(area.crs, Affine(cell_size, 0, west, 0, -cell_size, north), height, width)})
 
 
-def _within(grid: Grid, area: Shapes | None) -> tuple[Grid, Array | None]:
+def within(grid: Grid, area: Shapes | None) -> tuple[Grid, Array | None]:
     """The part of the grid that the area reaches, and the area in that part's columns and rows."""
     if area is None:
         return grid, None

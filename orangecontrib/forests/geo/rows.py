@@ -98,6 +98,7 @@ def cell_rows(
     seed: int,
     n_jobs: int | None,
     progress: Progress,
+    days: Array | None = None,
 ) -> Rows:
     """A row for each cell whose centre is in a polygon."""
     grid, random = stack.grid(cell_size), np.random.default_rng(seed)
@@ -105,7 +106,7 @@ def cell_rows(
     if most < 0:
         raise InputError(f"The most samples of a class cannot be {most}.")
     classes_of = np.zeros(len(shapes.shapes)) if targets is None else targets
-    overlaps = Overlaps(*shapes, grid, targets)
+    overlaps = Overlaps(*shapes, grid, targets, days)
     pieces, counts = [], np.zeros(len(shapes.shapes), np.int64)
     for number, cells in cells_of(shapes.shapes, shapes.crs, grid, part(progress, 0, 0.4)):
         cells = overlaps.settle(number, cells)
