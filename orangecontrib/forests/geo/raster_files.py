@@ -169,7 +169,7 @@ def _bands_of(dataset: Any, path: Path, stem: str, crs: Crs) -> list[Band]:
         raise InputError(f"The mosaic {path} refers to {listed(lost, 3)}, which cannot be found.")
     grid = Grid(crs or _crs_of(dataset), dataset.transform, *dataset.shape)
     source = FileSource(dataset.name, grid, dataset.block_shapes[0], files, tuple(dataset.overviews(1)))
-    indexes = [i for i in range(dataset.count) if i != _alpha_of(dataset)]
+    indexes = sorted(set(range(dataset.count)) - {_alpha_of(dataset)})
     roles, descriptions, labels = [role.name for role in dataset.colorinterp], dataset.descriptions, _labels_of(dataset)
     bands = []
     for i in indexes:
