@@ -191,10 +191,14 @@ def fit_applicability(
 
 
 def _importances(model: Model, progress: Progress) -> Array | None:
-    """Out-of-bag permutation importance where there is any, else the trees' gain; None for other models."""
+    """Out-of-bag permutation importance for numbers, else the trees' gain; None for other models.
+
+    With a rare class, shuffling a variable that matters can raise accuracy.
+    """
     if not isinstance(model, EnsembleModel):
         return None
-    with suppress(InputError):
-        return model.figure("permutation", progress)[0]
+    if model.domain.has_continuous_class:
+        with suppress(InputError):
+            return model.figure("permutation", progress)[0]
     gains, sources = model.figures.get("gain", model.figures.get("impurity")), model.sources_of_columns()
     return None if gains is None or sources is None else np.bincount(sources, gains, len(model.variables))

@@ -87,7 +87,7 @@ def background_points(
     warnings, notes = [], []
     if len(usable) < len(x):
         warnings.append(
-            f"Of {len(x):,} presences, {len(x) - len(usable):,} fell outside the rasters or on NoData. They are left out."
+            f"Of {len(x):,} presences, {len(x) - len(usable):,} fell outside or on NoData. They are left out."
         )
     if len(east) < count:
         warnings.append(f"So little of the rasters is eligible that only {len(east):,} background points were found.")

@@ -14,7 +14,10 @@ from .sampling import sample
 from .stack import Band, by_source
 from .writing import default_colour
 
+Colour = tuple[int, int, int]
+
 _MOST_CLASSES = 1000
+_OVERALL_SIDE = 1200
 
 
 def extent_in(band: Band, crs: Crs) -> Bounds:
@@ -52,7 +55,12 @@ class Style:
     """How values become colours: by class, along a ramp, or three bands as red, green and blue."""
 
     limits: Array  # for each band, the values at the ends of its ramp
-    classes: dict[float, tuple[str, tuple[int, int, int]]]  # by value, the label and the colour
+    classes: dict[float, tuple[str, Colour]]  # by value, the label and the colour
+
+    def shades(self, values: Array) -> Array:
+        """Bands by cells, from 0 to 255."""
+        lowest, highest = self.limits[: len(values)].T[..., None]
+        return np.clip((values - lowest) / np.where(highest > lowest, highest - lowest, 1) * 255, 0, 255)
 
     def paint(self, values: Array, ramp: Array) -> Array:
         """Rows by columns by RGBA, clear on NoData. `ramp` is 256 colours."""
@@ -63,10 +71,7 @@ class Style:
             colours = [self.classes.get(value, ("", default_colour(int(value) % 997)))[1] for value in found]
             image[known, :3] = np.array(colours, np.uint8).reshape(-1, 3)[places]
         else:
-            lowest, highest = self.limits.T[..., None]
-            shades = np.clip(
-                (values[:, known] - lowest) / np.where(highest > lowest, highest - lowest, 1) * 255, 0, 255
-            )
+            shades = self.shades(values[:, known])
             image[known, :3] = shades.T if len(values) == 3 else ramp[shades[0].astype(np.intp), :3]
         image[known, 3] = 255
         return image
@@ -88,6 +93,39 @@ def style_of(bands: Sequence[Band], values: Array, clip: float = 2) -> Style:
         return Style(limits, {})
     colours = (band.colours.get(int(value), default_colour(place)) for place, value in enumerate(found))
     return Style(limits, {value: (band.label(value), colour) for value, colour in zip(found, colours, strict=True)})
+
+
+@dataclass(frozen=True)
+class Picture:
+    """Bands to look at, with a view of all of them that sets their style."""
+
+    bands: tuple[Band, ...]
+    grid: Grid
+    values: Array
+    style: Style
+
+    @classmethod
+    def of(
+        cls,
+        bands: Sequence[Band],
+        crs: Crs,
+        clip: float = 2,
+        earlier: "Picture | None" = None,
+        progress: Progress = silent,
+    ) -> "Picture":
+        """An `earlier` picture of the same cells spares reading them."""
+        grid = overall_grid(bands[0], crs, min(_OVERALL_SIDE, 2 * max(bands[0].grid.width, bands[0].grid.height, 50)))
+        known = earlier and [(band.source, band.index) for band in earlier.bands]
+        is_same = earlier and earlier.grid == grid and known == [(band.source, band.index) for band in bands]
+        values = earlier.values if earlier and is_same else read_view(bands, grid, progress)
+        return cls(tuple(bands), grid, values, style_of(bands, values, clip))
+
+    def paint(self, screen: Grid, ramp: Array, progress: Progress = silent) -> Array:
+        is_large = max(self.bands[0].grid.width, self.bands[0].grid.height) > _OVERALL_SIDE
+        if not is_large or screen.cell_size[0] < 0.9 * self.grid.cell_size[0]:
+            return self.style.paint(read_view(self.bands, screen, progress), ramp)
+        cells = self.grid.cell_at(*screen.centres(*screen.whole.cells()), None).reshape(screen.height, screen.width)
+        return self.style.paint(np.where(cells < 0, np.nan, self.values.reshape(len(self.bands), -1)[:, cells]), ramp)
 
 
 def describe_values(bands: Sequence[Band], x: float, y: float, crs: Crs) -> list[tuple[str, str]]:

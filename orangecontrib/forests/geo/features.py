@@ -5,7 +5,7 @@ add-on has them. The `latitude` and `longitude` metas are what the Geo add-on lo
 """
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -260,10 +260,14 @@ def locate(table: Table, crs: object = None, x: str | None = None, y: str | None
     return with_shapes(table, shapes_of(table, crs, x, y), [find_column(table.domain, n).name for n in (x, y) if n])
 
 
+def distance_names(names: Iterable[str]) -> list[str]:
+    return unique_names(f"distance_to_{name}" for name in names)
+
+
 def distance_layers(layers: Sequence[Table] | Mapping[str, Table]) -> list[DistanceLayer]:
     """Feature tables as things to measure to, each named `distance_to_` and its name or key."""
     named = list(layers.items()) if isinstance(layers, Mapping) else [(table.name, table) for table in layers]
-    names = unique_names(f"distance_to_{name}" for name, _ in named)
+    names = distance_names(name for name, _ in named)
     return [
         DistanceLayer(name, *shapes_of(table), files_of(table)) for name, (_, table) in zip(names, named, strict=True)
     ]

@@ -2,6 +2,7 @@
 
 import colorsys
 import re
+import shutil
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -15,7 +16,7 @@ from Orange.data import Variable
 
 from ..engine.coding import Array
 from ..engine.errors import InputError
-from ..engine.work import thread_count
+from ..engine.work import Progress, silent, thread_count
 from ..learners.files import PathLike, writing
 from . import marks
 from .crs import crs_code
@@ -122,15 +123,7 @@ def write_products(
     import rasterio
 
     path = Path(path).absolute()
-    if path.suffix.lower() not in (".tif", ".tiff"):
-        raise InputError(f"A map is a GeoTIFF, so its name must end in .tif, unlike '{path.name}'.")
-    paths, existing = [product.path_beside(path) for product in products], [each for each in inputs if each.exists()]
-    for each in paths:
-        if each.is_dir():
-            raise InputError(f"{each} is a folder. Choose another name for the map.")
-        if each.exists() and any(map(each.samefile, existing)):
-            raise InputError(f"{each} is one of the inputs. Choose another name for the map.")
-
+    paths = _free_paths(path, [product.suffix for product in products], inputs)
     with writing(path) as temporary, rasterio.Env(GDAL_CACHEMAX=_CACHE_BYTES):
         try:
             with ExitStack() as files:
@@ -143,10 +136,47 @@ def write_products(
                 _write_names(product.path_beside(temporary), product)
         except rasterio.errors.RasterioError as error:
             raise InputError(f"Cannot write {path}: {error.__cause__ or error}. Is the disk full?") from error
-    for each in paths:  # a GIS made these for the old map, and would show them for the new one
+    _remove_stale(paths)
+    return open_rasters(paths)
+
+
+def copy_map(
+    rasters: RasterStack, stem: str, path: PathLike, inputs: Iterable[Path] = (), progress: Progress = silent
+) -> list[Path]:
+    """Copy the files of a map whose names begin with `stem`, so that they begin like `path`. All arrive, or none."""
+    path, originals = Path(path).absolute(), list(dict.fromkeys(band.source.files[0] for band in rasters))
+    paths = _free_paths(path, [each.stem.removeprefix(stem) for each in originals], inputs)
+    with writing(path) as temporary:
+        for done, (original, copy) in enumerate(zip(originals, paths, strict=True)):
+            progress(done / len(paths))
+            for ending in ("", ".aux.xml"):
+                shutil.copyfile(f"{original}{ending}", temporary.with_name(copy.name + ending))
+    _remove_stale(paths)
+    return paths
+
+
+def _free_paths(path: Path, suffixes: Sequence[str], inputs: Iterable[Path]) -> list[Path]:
+    if path.suffix.lower() not in (".tif", ".tiff"):
+        raise InputError(f"A map is a GeoTIFF, so its name must end in .tif, unlike '{path.name}'.")
+    paths = [path.with_stem(path.stem + suffix) for suffix in suffixes]
+    refuse_overwriting(paths, inputs)
+    return paths
+
+
+def refuse_overwriting(paths: Iterable[Path], inputs: Iterable[Path]) -> None:
+    existing = [each for each in inputs if each.exists()]
+    for each in paths:
+        if each.is_dir():
+            raise InputError(f"{each} is a folder. Choose another name.")
+        if each.exists() and any(map(each.samefile, existing)):
+            raise InputError(f"{each} is one of the inputs. Choose another name.")
+
+
+def _remove_stale(paths: Iterable[Path]) -> None:
+    """A GIS made these for the old map, and would show them for the new one."""
+    for each in paths:
         for ending in (".ovr", ".msk", ".vat.dbf"):
             Path(f"{each}{ending}").unlink(missing_ok=True)
-    return open_rasters(paths)
 
 
 def _create(path: Path, grid: Grid, product: Product) -> Any:

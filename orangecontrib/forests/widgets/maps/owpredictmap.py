@@ -1,0 +1,256 @@
+"""The Predict Map widget."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from Orange.base import Model
+from Orange.data import Table, Variable
+from Orange.widgets import gui
+from Orange.widgets.settings import Setting
+from Orange.widgets.widget import Input, MultiInput, Output
+
+from ...engine.errors import InputError, listed
+from ...geo.crs import unit_of
+from ...geo.distances import DistanceLayer
+from ...geo.features import distance_names, files_of
+from ...geo.feeds import Layer, inputs_of
+from ...geo.mapping import MapResult, predict_map
+from ...geo.stack import RasterStack
+from ...geo.writing import copy_map
+from ...learners.model import EnsembleModel
+from ...learners.presence import presence_class
+from ..common.base import Findings, Job
+from ..common.controls import button, number, switch
+from ..common.views import TextLabel, add
+from .entries import cell_size_entry
+from .feed_sheet import CONSTANT, HEADERS, feed_rows, typical_value
+from .saving import SavingWidget
+from .sheet import Sheet
+from .signals import Connected, handlers
+
+_DRAFT = "map.tif"
+
+
+class OWPredictMap(SavingWidget):
+    name = "Predict Map"
+    description = "Apply a model to every cell of the rasters, and write a GeoTIFF."
+    icon = "icons/predict_map.svg"
+    priority = 60
+    keywords = "prediction surface, raster, geotiff, classify, applicability, uncertainty, scenario"
+    preferred_size = (1020, 560)
+    formats = {".tif": "GeoTIFF"}
+
+    class Inputs:
+        model = Input("Model", Model)
+        rasters = MultiInput("Rasters", RasterStack)
+        distances = MultiInput("Distance To", Table, default=True)
+        area = Input("Area of Interest", Table)
+        training = Input("Training Data", Table)
+
+    class Outputs:
+        rasters = Output("Rasters", RasterStack)
+
+    #: By variable: the layer that was chosen for it, and the value that it is held at.
+    chosen: dict[str, str] = Setting({}, schema_only=True)
+    constants: dict[str, str] = Setting({}, schema_only=True)
+    cell_size = Setting(0.0, schema_only=True)
+    probabilities = Setting(False)
+    intervals = Setting(False)
+    coverage = Setting(90)
+    applicability = Setting(False)
+    threshold = Setting(0.0, schema_only=True)
+    auto_apply = Setting(True)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.model = self.area = self.training = None
+        self.rasters, self.distances = Connected(), Connected()
+        self.result: MapResult | None = None
+        self._inputs: list[Variable] = []
+        self._folder: TemporaryDirectory[str] | None = None
+
+        box = gui.vBox(self.controlArea, "Map")
+        cell_size_entry(box, self, self._changed)
+        tip = "Presence, or the second of two classes, is mapped from this probability."
+        number(
+            box, self, "threshold", "Threshold:", (0.0, 1.0), tip, self._changed, decimals=3, controlWidth=110
+        ).setSpecialValueText("Automatic")
+        box = gui.vBox(self.controlArea, "Further layers")
+        switch(box, self, "probabilities", "Probability of each class", "A band for each class.", self._changed)
+        tip = "The bounds that should hold this share of the true values."
+        row = gui.hBox(box)
+        switch(row, self, "intervals", "Prediction interval (%):", tip, self._changed)
+        number(row, self, "coverage", "", (1, 99), tip, self._changed, step=5)
+        tip = "How unlike the training data each cell is, whether the model applies, and what is out of range."
+        switch(box, self, "applicability", "Where to trust it", tip, self._changed)
+        self.add_file_controls(gui.vBox(self.controlArea, "File"))
+        gui.rubber(self.controlArea)
+        gui.auto_apply(self.buttonsArea, self)
+
+        self.label = add(self.mainArea, TextLabel())
+        self.sheet = add(self.mainArea, Sheet(*HEADERS), 1)
+        self.sheet.edited.connect(self._on_edit)
+        row = gui.hBox(self.mainArea)
+        button(row, "Match by Name", "Forget the chosen layers and constants.", lambda: self._match({}))
+        button(row, "Match in Order", "For another scene whose bands have other names.", self._match_in_order)
+        gui.rubber(row)
+        self.cancel_button = gui.button(row, self, "Cancel", self._cancel, autoDefault=False)
+        self.handleNewSignals()
+
+    @Inputs.model
+    def set_model(self, model: Model | None) -> None:
+        self.model = model
+
+    @Inputs.area
+    def set_area(self, area: Table | None) -> None:
+        self.area = area
+
+    @Inputs.training
+    def set_training(self, training: Table | None) -> None:
+        self.training = training
+
+    set_rasters, insert_rasters, remove_rasters = handlers(Inputs.rasters, "rasters")
+    set_distances, insert_distances, remove_distances = handlers(Inputs.distances, "distances")
+
+    def handleNewSignals(self) -> None:
+        self._changed()
+
+    def _layers(self) -> list[Layer]:
+        """Only their names are needed here, and reading shapes takes time."""
+        names = distance_names(table.name for table in self.distances.present)
+        return [*self.rasters.stack, *(DistanceLayer(name, np.zeros(0), None) for name in names)]
+
+    def _in_force(self) -> tuple[dict[str, str], dict[str, str]]:
+        """Choices for other models and other layers are kept, but have no effect."""
+        wanted, offered = {each.name for each in self._inputs}, {layer.name for layer in self._layers()}
+        chosen = {name: layer for name, layer in self.chosen.items() if name in wanted and layer in offered}
+        return chosen, {name: value for name, value in self.constants.items() if name in wanted}
+
+    def _on_edit(self, row: int, column: int, value: str) -> None:
+        variable = self._inputs[row]
+        chosen = {name: layer for name, layer in self.chosen.items() if name != variable.name}
+        constants = {name: held for name, held in self.constants.items() if name != variable.name}
+        if HEADERS[column] == "Constant" or value == CONSTANT:
+            constants[variable.name] = value if HEADERS[column] == "Constant" else typical_value(self.model, variable)
+        else:
+            chosen[variable.name] = value
+        self._match(chosen, constants)
+
+    def _match_in_order(self) -> None:
+        free = [each.name for each in self._inputs if each.name not in self.constants]
+        self._match(dict(zip(free, (layer.name for layer in self._layers()), strict=False)), self.constants)
+
+    def _match(self, chosen: dict[str, str], constants: dict[str, str] | None = None) -> None:
+        self.chosen, self.constants = chosen, constants or {}
+        self._changed()
+
+    def _changed(self) -> None:
+        model, layers = self.model, self._layers()
+        self._inputs = [] if model is None else inputs_of(model, [layer.name for layer in layers])
+        self.sheet.show_rows(feed_rows(self._inputs, layers, *self._in_force()))
+        targets: tuple[Variable, ...] = () if model is None else model.domain.class_vars
+        self.controls.probabilities.setEnabled(
+            any(each.is_discrete for each in targets) and presence_class(model) is None
+        )
+        self.controls.threshold.setEnabled(len(targets) == 1 and targets[0].is_discrete and len(targets[0].values) == 2)
+        self.controls.intervals.setEnabled(
+            isinstance(model, EnsembleModel) and all(each.is_continuous for each in targets)
+        )
+        self.controls.coverage.setEnabled(self.controls.intervals.isEnabled() and self.intervals)
+        self.stop()
+        self.commit.deferred()
+
+    def _is_ready(self) -> bool:
+        links = [*self.rasters, *self.distances]
+        return self.model is not None and bool(links) and all(link is not None for link in links)
+
+    @gui.deferred
+    def commit(self) -> None:
+        self.stop()
+        if not self._is_ready():
+            return
+        model, stack, distances = self.model, self.rasters.stack, self.distances.present
+        chosen, constants = self._in_force()
+        options: dict[str, Any] = {
+            "chosen": chosen,
+            "constants": constants,
+            "cell_size": self.cell_size or None,
+            "area": self.area,
+            "interval": self.coverage / 100 if self.controls.coverage.isEnabled() else None,
+            "probabilities": self.probabilities,
+            "applicability": self.applicability,
+            "threshold": self.threshold if self.threshold and self.controls.threshold.isEnabled() else None,
+            "training": self.training,
+        }
+
+        def work(job: Job) -> tuple[MapResult, TemporaryDirectory[str]]:
+            # A draft, so that trying another setting never replaces a map that was saved.
+            folder = TemporaryDirectory(prefix="orange-map-", ignore_cleanup_errors=True)
+            try:
+                return predict_map(model, stack, Path(folder.name, _DRAFT), distances, **options, progress=job), folder
+            except BaseException:
+                folder.cleanup()
+                raise
+
+        self.label.setText("Predicting…")
+        self.cancel_button.setEnabled(True)
+        self.run(work, lambda found: self._show(*found))
+
+    def _cancel(self) -> None:
+        self.stop()
+        self.label.setText("Cancelled.")
+        self.commit.dirty = True
+        self.controls.auto_apply.setChecked(False)
+
+    def _show(self, result: MapResult, folder: TemporaryDirectory[str]) -> None:
+        self.result, self._folder, grid = result, folder, result.rasters.bands[0].grid
+        size = f"{grid.width:,} × {grid.height:,} cells of {grid.cell_size[0]:.6g} {unit_of(grid.crs)}"
+        self.label.setText("\n".join([f"{size}; {result.n_cells:,} predictions.", *result.notes]))
+        self.cancel_button.setEnabled(False)
+        self.tell(result.warnings)
+        self.Outputs.rasters.send(result.rasters)
+        self.save_if_automatic()
+
+    def save(self) -> None:
+        if self.result is None or self.path is None:
+            self.Information.note("There is no map to save yet.")
+            return
+        result, path, tables = self.result, self.path, [*self.distances.present, self.area]
+        inputs = [
+            *self.rasters.stack.files,
+            *(file for table in tables if table is not None for file in files_of(table)),
+        ]
+
+        def work(job: Job) -> tuple[list[str], list[str]]:
+            try:
+                saved = copy_map(result.rasters, Path(_DRAFT).stem, path, inputs, job)
+                return [], [f"Saved {listed(each.name for each in saved)}."]
+            except InputError as error:  # the map is still good, and may have taken long
+                return [str(error)], []
+
+        def show(outcome: tuple[list[str], list[str]]) -> None:
+            self.Error.data_error("".join(outcome[0]), shown=bool(outcome[0]))
+            self.tell(result.warnings, outcome[1])
+
+        self.run(work, show)
+
+    def clear_results(self) -> None:
+        if self._folder is not None:
+            self._folder.cleanup()
+        self.result = self._folder = None
+        self.cancel_button.setEnabled(False)
+        self.label.setText("" if self._is_ready() else "Waiting for a model and rasters.")
+
+    def findings(self) -> Findings:
+        if self.result is None:
+            return {}
+        variables = pd.DataFrame([[cell.value for cell in row] for row in self.sheet.rows], columns=HEADERS)
+        told = " ".join([*self.label.text().splitlines(), *self.result.warnings])
+        return {"Map": told, "Layers": ", ".join(self.result.rasters.names), "Variables": variables}
+
+    def onDeleteWidget(self) -> None:
+        super().onDeleteWidget()
+        self.clear_results()
