@@ -54,7 +54,10 @@ class Target:
         return {"objective": "binary:logistic" if len(self.present) else "reg:squarederror"}
 
 
-def boost(training: Training, settings: BoostedSettings, progress: Progress = silent) -> Fit:
+def boost(
+    training: Training, settings: BoostedSettings, progress: Progress = silent, binned: dict[Any, Any] | None = None
+) -> Fit:
+    """`binned` keeps what further fits on the same rows can use again."""
     import xgboost
 
     if settings.max_bin == 0 and training.categorical.any():
@@ -68,12 +71,21 @@ def boost(training: Training, settings: BoostedSettings, progress: Progress = si
             f"Boosting grows a tree for each of the {len(target.outputs)} classes in each of "
             f"{settings.n_estimators:,} rounds. The limit is {10 * MAX_TREES:,} trees in all."
         )
-    data = narrow(training.x, training.categorical, settings.n_jobs)
-    progress(0)
     held = None
     if settings.early_stopping_rounds is not None:
         held = set_aside(training, settings.validation_fraction, seed)
-    matrices = _matrices(training, data, target, settings, held)
+    binned = {} if binned is None else binned
+    key = (
+        settings.max_bin,
+        getattr(settings, "class_weight", None) == "balanced",
+        None if held is None else held.tobytes(),
+    )
+    if key not in binned:
+        data = narrow(training.x, training.categorical, settings.n_jobs)
+        progress(0)
+        binned.clear()
+        binned[key] = data, _matrices(training, data, target, settings, held)
+    data, matrices = binned[key]
     booster = xgboost.Booster(xgboost_parameters(settings, target, seed), matrices)
     losses = _train(booster, matrices, settings, progress) * target.unit
     if held is None:

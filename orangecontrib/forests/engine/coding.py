@@ -92,9 +92,12 @@ def rank(x: Matrix, categorical: Array, n_jobs: int | None = 1, progress: Progre
     width = 2**19 // n_rows + 1
     groups = in_parallel(distinct, blocks(n_features, width, n_jobs, width // 8), n_jobs, part(progress, 0, 0.5))
     book = Codebook.of([values for group in groups for values in group], categorical)
-    codes = book.encode(x, n_jobs, part(progress, 0.5, 1))
-    mostly_lowest = (codes[:, :: n_rows // 256 + 1] == 1).mean(axis=1) > 0.5
-    return Ranks(codes, book.edges, book.starts, categorical, codes.min(axis=1) == 0, mostly_lowest)
+    return ranks_of(book.encode(x, n_jobs, part(progress, 0.5, 1)), book)
+
+
+def ranks_of(codes: Array, book: Codebook) -> Ranks:
+    mostly_lowest = (codes[:, :: codes.shape[1] // 256 + 1] == 1).mean(axis=1) > 0.5
+    return Ranks(codes, book.edges, book.starts, book.categorical, codes.min(axis=1) == 0, mostly_lowest)
 
 
 def dense(x: Matrix) -> Array:

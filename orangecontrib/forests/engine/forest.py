@@ -7,7 +7,8 @@ import numpy as np
 
 from .coding import Array, Codebook, Ranks, rank
 from .errors import InputError, require_memory
-from .growing import BIN_BITS, SETS_FULL, Rules, grow_tree, make_workspace
+from .growing import BIN_BITS, SETS_FULL, grow_tree, make_workspace
+from .loading import Rules
 from .parameters import ForestClassSettings, ForestSettings
 from .sampling import Bags
 from .splitting import make_scratch
@@ -28,18 +29,24 @@ class _Grown(NamedTuple):
 
 
 def grow_forest(
-    training: Training, settings: ForestSettings, progress: Progress = silent, ranks: Ranks | None = None
+    training: Training,
+    settings: ForestSettings,
+    progress: Progress = silent,
+    ranks: Ranks | None = None,
+    bags: Bags | None = None,
 ) -> Fit:
-    """`ranks` spares ranking the same rows again for each of many forests."""
+    """`ranks` spares ranking the same rows again for each of many forests; `bags` replaces the usual sampling."""
     by_class = settings if training.n_classes and isinstance(settings, ForestClassSettings) else ForestClassSettings()
-    bags = _bags(training, settings, by_class)
+    bags = bags or _bags(training, settings, by_class)
     rules = _rules(training, bags, settings, by_class)
     if ranks is None:
         ranks = rank(training.x, training.categorical, settings.n_jobs, part(progress, 0, 0.05))
     n_trees, n_rows = settings.n_estimators, len(training.y)
     order = np.argsort(training.labels.astype(np.uint16), kind="stable") if training.n_classes else None
+    scales = _scales(training)
+    target = (training.y * scales).ravel()
     stop = np.zeros(1, np.bool_)
-    grower = per_thread(lambda: _Grower(ranks, training.y, order, bags, rules, stop))
+    grower = per_thread(lambda: _Grower(ranks, target, order, bags, rules, stop))
 
     def grow_some(numbers: slice) -> list[_Grown]:
         return [grower().grow(number) for number in range(n_trees)[numbers]]
@@ -56,26 +63,42 @@ def grow_forest(
             statistics.append(grown.statistics)
             gains += grown.gains
 
-    # Classes were searched in half units of Gini impurity, and numbers on a scale of their own.
-    unit = 1.0 if rules.entropy else 2.0 if training.n_classes else 1 / rules.scale
-    with np.errstate(over="ignore"):
-        impurity = gains / n_trees * unit * (1.0 if training.n_classes else unit)
+    packed = Trees.pack(
+        trees,
+        midpoints(Codebook(ranks.values, ranks.starts, ranks.categorical)),
+        np.zeros(training.n_outputs),
+        averaged=True,
+    )
+    # A search that counts classes or columns works in half units; one on numbers, on their scale.
+    impurity = gains / n_trees * (2 if (training.n_classes or training.responses) and not rules.entropy else 1)
+    if not training.n_classes:
+        packed.leaves["value"].reshape(-1, len(scales))[:] /= scales
+    if not training.n_classes and not training.responses:
+        with np.errstate(over="ignore"):
+            impurity = impurity / scales[0] / scales[0]
     return Fit(
-        Trees.pack(trees, _midpoints(ranks), np.zeros(max(training.n_classes, 1)), averaged=True),
+        packed,
         importances={"impurity": impurity},
         history=dict(zip(TREE_STATISTICS, np.array(statistics).T, strict=True)),
         sampler=bags,
     )
 
 
+def _scales(training: Training) -> Array:
+    """For a single number, a power of two that keeps its squares finite."""
+    if training.n_classes or training.responses:
+        return training.scales
+    return np.array([math.ldexp(1.0, -max(math.frexp(np.abs(training.y).max())[1], -1000))])
+
+
 class _Grower:
     """One thread's means of growing trees."""
 
     def __init__(self, ranks: Ranks, target: Array, order: Array | None, bags: Bags, rules: Rules, stop: Array) -> None:
-        self._ranks, self._target, self._order = ranks, np.array(target), order
+        self._ranks, self._target, self._order = ranks, target, order
         self._bags, self._rules, self._stop = bags, rules, stop
-        self._work = make_workspace(len(ranks.codes), len(target), rules.n_classes)
-        self._scratch = make_scratch(ranks, rules.n_classes, rules.bin_bits)
+        self._work = make_workspace(len(ranks.codes), len(bags.weights), rules)
+        self._scratch = make_scratch(ranks, rules.n_classes, rules.n_columns, rules.bin_bits)
 
     def grow(self, number: int) -> _Grown:
         counts, seed = self._bags.draw(number)
@@ -142,8 +165,8 @@ def _bags(training: Training, settings: ForestSettings, by_class: ForestClassSet
 
 def _rules(training: Training, bags: Bags, settings: ForestSettings, by_class: ForestClassSettings) -> Rules:
     n_features = len(training.categorical)
-    n_tried = variables_per_split(settings.max_features, n_features, bool(training.n_classes))
-    min_leaf = int(settings.min_samples_leaf or (1 if training.n_classes else 5))
+    n_tried = variables_per_split(settings.max_features, n_features, training.is_categorical)
+    min_leaf = int(settings.min_samples_leaf or (1 if training.is_categorical else 5))
     # With all rows and all variables this is a CART tree, whose splits should be the very best.
     exact = bags.takes_all and n_tried == n_features
     return Rules(
@@ -155,15 +178,13 @@ def _rules(training: Training, bags: Bags, settings: ForestSettings, by_class: F
         entropy=by_class.criterion == "entropy",
         majority=by_class.voting == "majority",
         bin_bits=_EXACT_BIN_BITS if exact else BIN_BITS,
-        scale=math.ldexp(1.0, -max(math.frexp(np.abs(training.y).max())[1], -1000)),
+        n_columns=training.n_outputs if training.responses else 0,
     )
 
 
-def _midpoints(ranks: Ranks) -> Codebook:
-    """Edges that give the training values their ranks, but lie midway between them."""
-    values = ranks.values
-    edges = values.copy()
+def midpoints(book: Codebook) -> Codebook:
+    """Edges that give the book's values the same codes, but lie midway between them."""
+    values, edges = book.edges, book.edges.copy()
     edges[1:] = np.minimum(np.nextafter(values[:-1] / 2 + values[1:] / 2, np.inf), values[1:])
-    sizes = np.diff(ranks.starts)
-    edges[ranks.starts[:-1][sizes > 0]] = LOWEST_EDGE
-    return Codebook(np.where(np.repeat(ranks.categorical, sizes), values, edges), ranks.starts, ranks.categorical)
+    edges[book.starts[:-1][book.sizes > 0]] = LOWEST_EDGE
+    return Codebook(np.where(np.repeat(book.categorical, book.sizes), values, edges), book.starts, book.categorical)

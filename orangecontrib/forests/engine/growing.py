@@ -6,14 +6,11 @@ import numpy as np
 
 from .coding import Array, Ranks
 from .jit import inlined, kernel, signed, unsigned
+from .loading import Rules, load_node
 from .splitting import (
-    AMOUNT,
     CONSTANT,
-    COUNT,
     NO_SPLIT,
     NONE_MISSING,
-    SQUARED_WEIGHT,
-    WEIGHT,
     Node,
     Scratch,
     Split,
@@ -23,18 +20,6 @@ from .trees import IN_SET, LEAF, MISSING_LEFT, MISSING_RIGHT, MORE, NODE, goes_r
 
 SETS_FULL = -1
 BIN_BITS = 6  # 64 bins: their occupancy fits one machine word
-
-
-class Rules(NamedTuple):
-    n_classes: int  # 0 for regression
-    n_tried: int
-    max_depth: int
-    min_leaf: int
-    min_split: int
-    entropy: bool
-    majority: bool
-    bin_bits: int
-    scale: float  # a power of two that keeps the target's squares finite
 
 
 class Workspace(NamedTuple):
@@ -48,15 +33,15 @@ class Workspace(NamedTuple):
     sets: Array
 
 
-def make_workspace(n_features: int, n_rows: int, n_classes: int) -> Workspace:
+def make_workspace(n_features: int, n_rows: int, rules: Rules) -> Workspace:
     return Workspace(
         spare_rows=np.empty(n_rows, np.uint32),
         features=np.empty(n_features, np.uint32),
-        classes=np.zeros(n_classes + 1, np.uint16),
+        classes=np.zeros(rules.n_classes + 1, np.uint16),
         pending=np.empty((n_rows + 1, 5), np.int64),
         random=np.zeros(1, np.uint64),
         nodes=np.empty(n_rows, NODE),
-        leaves=np.empty(n_rows, LEAF),
+        leaves=np.empty(n_rows * max(rules.n_columns, 1), LEAF),
         sets=np.empty(2**16, np.uint8),
     )
 
@@ -89,17 +74,19 @@ def grow_tree(
         top = work.pending[n_pending]
         start, end, depth, n_constant, branch = top[0], top[1], top[2], top[3], top[4]
         rows = all_rows[start:end]
-        node, n_present = _load(rows, target, weights, rules, work, scratch)
+        node, n_present = load_node(rows, target, weights, rules, work.classes, scratch)
 
         feature, focus, split = -1, 0, Split(NO_SPLIT, 0, 0)
         if node.spread > 0 and depth < rules.max_depth and len(rows) >= rules.min_split:
-            if node.n_classes:
+            if node.several:
+                focus = _draw(work.random, node.n_classes)
+            elif node.n_classes:
                 focus = scratch.labels[_draw(work.random, len(rows))]
             feature, split, n_constant = _choose(ranks, rows, node, focus, n_constant, rules, work, scratch)
         if branch >= 0:
             work.nodes[branch >> 1]["child"][branch & 1] = n_nodes if feature >= 0 else ~n_entries
         if feature < 0:
-            n_entries = _add_leaf(target[rows[0]], node, n_present, n_entries, rules, work, scratch)
+            n_entries = _add_leaf(target, rows[0], node, n_present, n_entries, rules, work, scratch)
             deepest = max(deepest, depth)
             continue
 
@@ -144,65 +131,6 @@ def _draw(state: Array, bound: int) -> int:
     z = (state[0] ^ state[0] >> unsigned(30)) * unsigned(0xBF58476D1CE4E5B9)
     z = (z ^ z >> unsigned(27)) * unsigned(0x94D049BB133111EB)
     return signed((z >> unsigned(32)) * unsigned(bound) >> unsigned(32))
-
-
-@inlined
-def _load(
-    rows: Array, target: Array, weights: Array, rules: Rules, work: Workspace, scratch: Scratch
-) -> tuple[Node, int]:
-    """Copy the rows' targets and weights side by side, and total them."""
-    if rules.n_classes:
-        total, amount, squares, n_present = _load_classes(rows, target, weights, work.classes, scratch)
-    else:
-        total, amount, squares = _load_numbers(rows, target, weights, rules.scale, scratch)
-        n_present = 1
-    counted = n_present if n_present > 2 or rules.entropy else 0
-    spread = squares - amount * amount / total
-    node = Node(total, float(len(rows)), amount, spread, counted, rules.entropy, float(rules.min_leaf), rules.bin_bits)
-    return node, n_present
-
-
-@inlined
-def _load_classes(
-    rows: Array, target: Array, weights: Array, classes: Array, scratch: Scratch
-) -> tuple[float, float, float, int]:
-    """Partitions keep rows in order of class, so each class is one run."""
-    total = amount = squares = 0.0
-    i, label = unsigned(0), 0
-    while i < unsigned(len(rows)):
-        y, run = target[rows[i]], 0.0
-        while i < unsigned(len(rows)) and target[rows[i]] == y:
-            weight = weights[rows[i]]
-            _write_tally(scratch.tallies, i, weight, label)
-            scratch.labels[i] = label
-            run += weight
-            i += unsigned(1)
-        classes[label], scratch.class_weights[label] = signed(y), run
-        total, amount, squares = total + run, amount + run * label, squares + run * label * label
-        label += 1
-    return total, amount, squares, label
-
-
-@inlined
-def _load_numbers(
-    rows: Array, target: Array, weights: Array, scale: float, scratch: Scratch
-) -> tuple[float, float, float]:
-    """Targets are measured from the node's first, which keeps their resolution at any offset."""
-    first = target[rows[0]] * scale
-    total = amount = squares = 0.0
-    for i in range(len(rows)):
-        weight, value = weights[rows[i]], target[rows[i]] * scale - first
-        _write_tally(scratch.tallies, i, weight, value)
-        total, amount, squares = total + weight, amount + weight * value, squares + weight * value * value
-    return total, amount, squares
-
-
-@inlined
-def _write_tally(tallies: Array, i: int, weight: float, value: float) -> None:
-    tallies[i, WEIGHT] = weight
-    tallies[i, COUNT] = 1.0
-    tallies[i, AMOUNT] = weight * value
-    tallies[i, SQUARED_WEIGHT] = weight * weight
 
 
 @inlined
@@ -287,10 +215,22 @@ def _middle_edge(values: Array, below: int, above: int) -> int:
 
 @inlined
 def _add_leaf(
-    first: float, node: Node, n_present: int, n_entries: int, rules: Rules, work: Workspace, scratch: Scratch
+    target: Array,
+    first_row: int,
+    node: Node,
+    n_present: int,
+    n_entries: int,
+    rules: Rules,
+    work: Workspace,
+    scratch: Scratch,
 ) -> int:
+    if node.several:
+        for k in range(node.n_classes):
+            mean = target[first_row * node.n_classes + k] + scratch.class_weights[k] / node.weight
+            _write_entry(work.leaves[n_entries + k], mean, node.weight, k | MORE * (k + 1 < node.n_classes))
+        return n_entries + node.n_classes
     if not rules.n_classes:
-        _write_entry(work.leaves[n_entries], first + node.amount / node.weight / rules.scale, node.weight, 0)
+        _write_entry(work.leaves[n_entries], target[first_row] + node.amount / node.weight, node.weight, 0)
         return n_entries + 1
     shares = scratch.class_weights[:n_present]
     total = node.weight

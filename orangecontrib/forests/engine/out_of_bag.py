@@ -43,14 +43,15 @@ def out_of_bag(training: Training, fit: Fit, n_jobs: int | None = -1, progress: 
     sums, n_votes = np.zeros((n_rows, trees.n_outputs)), np.zeros(n_rows, np.uint32)
     leaders, row_losses = np.zeros(n_rows, np.uint16), np.zeros(n_rows)
     # The changes that each tree makes, by class.
-    losses, counts = np.zeros((2, len(trees), trees.n_outputs))
-    y, classifies = np.array(training.y), bool(training.n_classes)
+    losses, counts = np.zeros((2, len(trees), max(training.n_classes, 1)))
+    y, scales, classifies = training.y_columns, training.scales, bool(training.n_classes)
     for tree, (rows, found) in enumerate(in_parallel(walk, range(len(trees)), n_jobs, part(progress, 0.05, 1))):
         _add_votes(
             trees[tree].leaves,
             rows,
             found,
             y,
+            scales,
             classifies,
             sums,
             n_votes,
@@ -71,6 +72,7 @@ def _add_votes(
     rows: Array,
     found: Array,
     y: Array,
+    scales: Array,
     classifies: bool,
     sums: Array,
     n_votes: Array,
@@ -85,16 +87,18 @@ def _add_votes(
         n_votes[row] += 1
         if classifies:
             # Only a class in this leaf can have taken the lead. Ties go to the first, as in argmax.
-            entry, more, actual = unsigned(found[row]), True, signed(y[row])
+            entry, more, actual = unsigned(found[row]), True, signed(y[row, 0])
             while more:
                 rival, more = leaves[entry]["output"] & (MORE - 1), leaves[entry]["output"] >= MORE
                 margin = sums[row, rival] - sums[row, leaders[row]]
                 if margin > 0 or (margin == 0 and rival < leaders[row]):
                     leaders[row] = rival
                 entry += unsigned(1)
-            loss = np.float64(leaders[row] != actual)
+            loss = 1.0 * (leaders[row] != actual)
         else:
-            actual, loss = 0, (sums[row, 0] / n_votes[row] - y[row]) ** 2
+            actual, loss = 0, 0.0
+            for k in range(len(scales)):
+                loss += ((sums[row, k] / n_votes[row] - y[row, k]) * scales[k]) ** 2
         loss_changes[actual] += loss - row_losses[row]
         newly_counted[actual] += n_votes[row] == 1
         row_losses[row] = loss

@@ -52,6 +52,18 @@ class Parameter:
             return self.choices[value]
         return f"{100 * value:g} %" if self.percent and isinstance(value, float) else str(value)
 
+    def parse(self, text: str) -> Any:
+        """A value as typed: a choice or its label, a number, or a percentage. Other text is returned as it is."""
+        word = text.strip().lower()
+        for choice, label in self.choices.items():
+            if word in (str(choice).lower(), label.lower()):
+                return choice
+        try:
+            number = float(word.removesuffix("%")) / (100 if word.endswith("%") else 1)
+        except ValueError:
+            return text
+        return int(number) if self.is_whole and number.is_integer() and not word.endswith("%") else number
+
     def check(self, name: str, value: Any) -> None:
         if self.allows(value):
             return

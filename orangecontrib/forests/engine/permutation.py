@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .coding import Array, Matrix
+from .coding import Array
 from .jit import inlined, kernel, signed, unsigned
 from .out_of_bag import left_out_rows
 from .prediction import finish
@@ -47,11 +47,6 @@ def _make_detours(n_rows: int, n_groups: int) -> _Detours:
     )
 
 
-def row_losses(predictions: Array, y: Array, classifies: bool) -> Array:
-    """Whether each prediction is wrong, or its squared error. The last axis is the outputs."""
-    return predictions.argmax(axis=-1) != y if classifies else (predictions[..., 0] - y) ** 2
-
-
 def shuffles(n_rows: int, n_repeats: int, seed: int) -> Array:
     random = np.random.default_rng(seed)
     return np.array([random.permutation(n_rows) for _ in range(n_repeats)], np.uint32)
@@ -59,8 +54,7 @@ def shuffles(n_rows: int, n_repeats: int, seed: int) -> Array:
 
 def losses_on_data(
     trees: Trees,
-    x: Matrix,
-    y: Array,
+    data: Training,
     group_of: Array,
     donors: Array,
     n_jobs: int | None = -1,
@@ -70,8 +64,8 @@ def losses_on_data(
 
     `group_of` numbers each variable's group; each row of `donors` is one shuffle.
     """
-    codes = trees.codebook.encode(x, n_jobs, part(progress, 0, 0.02))
-    group_of, n_groups, classifies = group_of.astype(np.uint32), group_of.max() + 1, trees.n_outputs > 1
+    codes = trees.codebook.encode(data.x, n_jobs, part(progress, 0, 0.02))
+    group_of, n_groups = group_of.astype(np.uint32), group_of.max() + 1
     size = max(16, min(4096, _CELLS_PER_BLOCK // (n_groups * trees.n_outputs), 2**19 // len(trees)))
     scratch, each_tree = per_thread(lambda: _make_detours(size, n_groups)), list(trees)
 
@@ -83,14 +77,14 @@ def losses_on_data(
         for tree in each_tree:
             count = _find_detours(tree.nodes, tree.sets, codes, pairs, group_of, scratch())
             _add_changes(tree.leaves, scratch(), count, sums, changes)
-        shuffled = row_losses(finish(trees, sums + changes.reshape(n_groups, *sums.shape)), y[rows], classifies)
-        return shuffled.sum(axis=1) - row_losses(finish(trees, sums), y[rows], classifies).sum()
+        shuffled = data.losses(finish(trees, sums + changes.reshape(n_groups, *sums.shape)), rows)
+        return shuffled.sum(axis=1) - data.losses(finish(trees, sums), rows).sum()
 
-    tasks = [(repeat, rows) for repeat in range(len(donors)) for rows in blocks(len(y), size)]
+    tasks = [(repeat, rows) for repeat in range(len(donors)) for rows in blocks(len(data.y), size)]
     rises = np.zeros((len(donors), n_groups))
     for (repeat, _), found in zip(tasks, in_parallel(rise, tasks, n_jobs, part(progress, 0.02, 1)), strict=True):
         rises[repeat] += found
-    return rises / len(y)
+    return rises / len(data.y)
 
 
 def losses_out_of_bag(
@@ -102,7 +96,7 @@ def losses_out_of_bag(
     """
     trees, bags = fit.trees, fit.bags
     codes = trees.codebook.encode(training.x, n_jobs, part(progress, 0, 0.02))
-    group_of, n_groups, y = group_of.astype(np.uint32), group_of.max() + 1, np.array(training.y)
+    group_of, n_groups, y = group_of.astype(np.uint32), group_of.max() + 1, training.y_columns
     size = max(16, min(4096, _CELLS_PER_BLOCK // n_groups))
     scratch = per_thread(lambda: _make_detours(size, n_groups))
 
@@ -113,7 +107,7 @@ def losses_out_of_bag(
         for block in blocks(len(rows), size):
             pairs = np.stack([rows[block], donors[block]])
             count = _find_detours(tree.nodes, tree.sets, codes, pairs, group_of, scratch())
-            _add_rises(tree.leaves, scratch(), count, y[rows[block]], bool(training.n_classes), rises)
+            _add_rises(tree.leaves, scratch(), count, y[rows[block]], training.scales, bool(training.n_classes), rises)
         return rises / len(rows) if len(rows) > 1 else None
 
     found = in_parallel(rise, range(len(trees)), n_jobs, part(progress, 0.02, 1))
@@ -183,19 +177,26 @@ def _add_changes(leaves: Array, detours: _Detours, count: int, sums: Array, chan
 
 
 @kernel
-def _add_rises(leaves: Array, detours: _Detours, count: int, y: Array, classifies: bool, rises: Array) -> None:
+def _add_rises(
+    leaves: Array, detours: _Detours, count: int, y: Array, scales: Array, classifies: bool, rises: Array
+) -> None:
     for detour in range(count):
         place = detours.places[detour]
-        before = _leaf_loss(leaves, detours.leaves[place], y[place], classifies)
-        rises[detours.groups[detour]] += _leaf_loss(leaves, ~detours.nodes[detour], y[place], classifies) - before
+        before = _leaf_loss(leaves, detours.leaves[place], y[place], scales, classifies)
+        rises[detours.groups[detour]] += (
+            _leaf_loss(leaves, ~detours.nodes[detour], y[place], scales, classifies) - before
+        )
 
 
 @inlined
-def _leaf_loss(leaves: Array, leaf: int, y: float, classifies: bool) -> float:
+def _leaf_loss(leaves: Array, leaf: int, y: Array, scales: Array, classifies: bool) -> float:
     best = entry = unsigned(leaf)
     if not classifies:
-        return (leaves[entry]["value"] - y) ** 2
+        loss = 0.0
+        for k in range(len(scales)):
+            loss += ((leaves[entry + unsigned(k)]["value"] - y[k]) * scales[k]) ** 2
+        return loss
     while leaves[entry]["output"] >= MORE:
         entry += unsigned(1)
         best = entry if leaves[entry]["value"] > leaves[best]["value"] else best
-    return np.float64(leaves[best]["output"] & (MORE - 1) != y)
+    return np.float64(leaves[best]["output"] & (MORE - 1) != y[0])

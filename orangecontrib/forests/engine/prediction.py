@@ -1,5 +1,9 @@
 """What packed trees say about rows."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
+
 import numpy as np
 import scipy.sparse as sp
 from scipy.special import softmax
@@ -51,6 +55,16 @@ def apply(trees: Trees, x: Matrix, n_jobs: int | None = -1, progress: Progress =
 
     run_all(walk, tasks, n_jobs, progress)
     return result
+
+
+def staged_predictions(trees: Trees, x: Matrix, sizes: Sequence[int], n_jobs: int | None = -1) -> list[Array]:
+    """What the first so many trees predict, for each of `sizes`. Each tree is walked once."""
+    sums, found = np.zeros((x.shape[0], trees.n_outputs)), {}
+    for start, stop in pairwise([0, *sorted(set(sizes))]):
+        # As a mean, the trees of a stage come back free of the base and the softmax.
+        sums += predict(replace(trees.between(start, stop), averaged=True), x, n_jobs) * (stop - start)
+        found[stop] = finish(trees.between(0, stop), sums)
+    return [found[size] for size in sizes]
 
 
 def row_blocks(x: Matrix, size: int, n_jobs: int | None) -> tuple[Matrix, list[slice]]:

@@ -15,7 +15,7 @@ from scipy.special import expit, logit
 
 from .coding import Array, Matrix
 from .errors import InputError, require_memory
-from .prediction import block_size, encode_block, row_blocks
+from .prediction import apply, block_size, encode_block, row_blocks
 from .training import Fit, Training
 from .trees import Trees
 from .walking import Walker
@@ -52,15 +52,41 @@ class QuantileForest:
         run_all(fill, tasks, n_jobs, progress)
         return result
 
-    def _read(self, drawn: Array, places: Array) -> Array:
-        size = drawn.shape[1]
+    def _read(self, drawn: Array, places: Array, sizes: Array | None = None) -> Array:
+        """The values at `places` in each sorted row of `drawn`, of which the first `sizes` count."""
+        sizes = np.full(1, drawn.shape[1]) if sizes is None else sizes
+        size = sizes[:, None]
         ranks = np.clip(expit(places) * (size + 1), 1, size)
         lower = np.floor(ranks).astype(np.intp)
-        below, above = self.targets[drawn[:, lower - 1]], self.targets[drawn[:, np.minimum(lower, size - 1)]]
+        below, above = (
+            self.targets[np.take_along_axis(drawn, at, axis=1)] for at in (lower - 1, np.minimum(lower, size - 1))
+        )
         beyond = np.where((ranks == 1) | (ranks == size), places - logit(ranks / (size + 1)), 0)
-        tails = _tail_scale(drawn, np.full(len(drawn), size), self.targets)
+        values = below + (ranks - lower) * (above - below) + beyond * _tail_scale(drawn, sizes, self.targets)[:, None]
         # Like its predictions, a forest's bounds stay within the targets that it has seen.
-        return np.clip(below + (ranks - lower) * (above - below) + beyond * tails[:, None], *self.targets[[0, -1]])
+        return np.clip(values, *self.targets[[0, -1]])
+
+    def out_of_bag(
+        self,
+        training: Training,
+        fit: Fit,
+        rows: Array,
+        levels: Array,
+        n_jobs: int | None = -1,
+        progress: Progress = silent,
+    ) -> Array:
+        """Quantiles of some training rows by the trees that left them out; NaN where under three did."""
+        trees, found = fit.trees, apply(fit.trees, training.x[rows], n_jobs, part(progress, 0, 0.5))
+        drawn = np.empty((len(rows), len(trees)), np.uint16)
+        for tree, start in enumerate(trees.leaf_starts[:-1]):
+            progress(0.5 + tree / len(trees) / 2)
+            left_out = fit.bags.left_out(fit.bags.draw(tree)[0])[rows]
+            drawn[:, tree] = np.where(left_out, self.samples[start + found[tree]], _ABSENT)
+        drawn.sort(axis=1)
+        sizes, places = (drawn != _ABSENT).sum(axis=1), conformal_quantiles(self.places, levels)
+        result = np.full((len(rows), len(places)), np.nan)
+        result[sizes >= 3] = self._read(drawn[sizes >= 3], places, sizes[sizes >= 3])
+        return result
 
 
 def conformal_quantiles(ordered: Array, levels: Array) -> Array:
@@ -98,7 +124,7 @@ def fit_quantiles(training: Training, fit: Fit, n_jobs: int | None = -1, progres
         return samples, drawn
 
     samples, drawn = zip(*in_parallel(sample_tree, range(len(trees)), n_jobs, part(progress, 0.05, 1)), strict=True)
-    places = _places(np.sort(np.column_stack(drawn), axis=1), y[checked], targets, random)
+    places = places_in_samples(np.sort(np.column_stack(drawn), axis=1), y[checked], targets, random)
     if len(places) < _FEWEST_ROWS:
         raise InputError(
             f"Intervals are calibrated on rows that at least three trees left out. There are {len(places)}, "
@@ -107,7 +133,7 @@ def fit_quantiles(training: Training, fit: Fit, n_jobs: int | None = -1, progres
     return QuantileForest(targets, np.concatenate(samples), np.sort(places).astype(np.float32))
 
 
-def _places(drawn: Array, y: Array, targets: Array, random: np.random.Generator) -> Array:
+def places_in_samples(drawn: Array, y: Array, targets: Array, random: np.random.Generator) -> Array:
     """Where each target lies in its row of `drawn`, which is sorted, with absent draws last."""
     sizes = (drawn != _ABSENT).sum(axis=1)
     drawn, y, sizes = drawn[sizes >= 3], y[sizes >= 3], sizes[sizes >= 3]

@@ -39,6 +39,7 @@ class Node(NamedTuple):
     amount: float
     spread: float  # the weighted sum of squares about the mean
     n_classes: int  # present in the node, if a split must count each; otherwise 0
+    several: bool  # whether those are the columns of several responses
     entropy: bool
     min_leaf: float
     bin_bits: int
@@ -53,6 +54,7 @@ class Split(NamedTuple):
 class Scratch(NamedTuple):
     tallies: Array  # of each row in the node
     labels: Array  # each row's class, numbered within the node
+    amounts: Array  # rows by columns: the weighted values of several responses
     class_weights: Array
     codes: Array  # gathered, of the rows above the lowest code
     places: Array  # where those rows are in the node
@@ -67,13 +69,15 @@ class Scratch(NamedTuple):
     best_grades: Array  # each row's grade in the best category split so far
 
 
-def make_scratch(ranks: Ranks, n_classes: int, bin_bits: int) -> Scratch:
+def make_scratch(ranks: Ranks, n_classes: int, n_columns: int, bin_bits: int) -> Scratch:
+    n_classes += n_columns
     n_rows, n_bins = ranks.codes.shape[1], 2**bin_bits
     n_levels = int(np.diff(ranks.starts)[ranks.categorical].max(initial=0)) + 2
     bins = _aligned_tallies(n_bins)
     return Scratch(
         tallies=_aligned_tallies(n_rows),
         labels=np.zeros(n_rows, np.uint16),
+        amounts=np.empty((n_rows, n_columns)),
         class_weights=np.zeros(n_classes + 2),
         codes=np.empty(n_rows, ranks.codes.dtype),
         places=np.empty(n_rows, np.uint32),
@@ -176,7 +180,10 @@ def _fill_bins(
         occupied |= unsigned(1) << (bin_ & unsigned(63))
         bin_ += (unsigned(i) & turns) << unsigned(4)
         add_four(scratch.bins, bin_, scratch.tallies, place)
-        if node.n_classes:
+        if node.several:
+            for k in range(node.n_classes):
+                scratch.class_bins[bin_ * unsigned(node.n_classes) + unsigned(k)] += scratch.amounts[place, k]
+        elif node.n_classes:
             cell = bin_ * unsigned(node.n_classes) + scratch.labels[place]
             scratch.class_bins[cell] += scratch.tallies[place, WEIGHT]
     scratch.occupied[0] = occupied
@@ -273,15 +280,18 @@ def _x_log_x(x: float) -> float:
 def _grade_levels(codes: Array, n_values: int, node: Node, focus: int, scratch: Scratch) -> float:
     """Replace category codes by grades of their mean target, so that they split like numbers.
 
-    With over two classes the target is "is of class `focus`". Returns the share of the gain that
-    chance does not explain, or CONSTANT, or CHANCE.
+    With over two classes the target is "is of class `focus`"; with several responses, that column.
+    Returns the share of the gain that chance does not explain, or CONSTANT, or CHANCE.
     """
     levels, n_seen, spread, total = scratch.levels, 0, node.spread, node.amount
     if node.n_classes:
-        total = scratch.class_weights[focus]
-        spread = total * (1 - total / node.weight)
+        total, squares = scratch.class_weights[focus], 0.0
         for i in range(len(codes)):
-            scratch.tallies[i, AMOUNT] = scratch.tallies[i, WEIGHT] * (scratch.labels[i] == focus)
+            weight = scratch.tallies[i, WEIGHT]
+            amount = scratch.amounts[i, focus] if node.several else weight * (scratch.labels[i] == focus)
+            scratch.tallies[i, AMOUNT] = amount
+            squares += amount * amount / weight
+        spread = squares - total * total / node.weight
     for i in range(len(codes)):
         scratch.seen_levels[unsigned(n_seen)] = codes[i]
         n_seen += levels[codes[i], COUNT] == 0

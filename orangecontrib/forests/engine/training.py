@@ -18,16 +18,19 @@ MAX_CLASSES = 2_000
 @dataclass(frozen=True)
 class Training:
     x: Matrix
-    y: Array  # float64: values, or class numbers from 0
-    n_classes: int  # 0 for regression. A class may have no rows.
+    #: float64 values, or class numbers from 0. With several responses, a column for each output:
+    #: a numeric response has one, and a categorical one has a 0/1 column for each class.
+    y: Array
+    n_classes: int  # 0 for regression and for several responses. A class may have no rows.
     categorical: Array  # for each variable
     weights: Array | None = None
     groups: Array | None = None  # numbers from 0. Rows of a group are held out together.
+    responses: tuple[int, ...] = ()  # if there are several, the number of classes of each, or 0
 
     def __post_init__(self) -> None:
-        if self.n_classes > MAX_CLASSES:
+        if (n_classes := self.n_classes + sum(self.responses)) > MAX_CLASSES:
             raise InputError(
-                f"The target has {self.n_classes:,} classes, and the limit is {MAX_CLASSES:,}. "
+                f"The target has {n_classes:,} classes, and the limit is {MAX_CLASSES:,}. "
                 "It may be an identifier, or numbers that were read as categories."
             )
         if self.weights is None:
@@ -40,6 +43,40 @@ class Training:
     @cached_property
     def labels(self) -> Array:
         return self.y.astype(np.intp)
+
+    @property
+    def n_outputs(self) -> int:
+        return self.y.shape[1] if self.responses else max(self.n_classes, 1)
+
+    @property
+    def is_categorical(self) -> bool:
+        return all(self.responses) if self.responses else self.n_classes > 0
+
+    @cached_property
+    def scales(self) -> Array:
+        """For each column of `y`, a factor that gives several responses equal shares of a total variance of 1."""
+        if not self.responses:
+            return np.ones(1)
+        widths, sizes = np.maximum(self.responses, 1), np.maximum(np.abs(self.y).max(axis=0), 1e-300)
+        variances = np.add.reduceat((self.y / sizes).var(axis=0), np.cumsum(widths) - widths)
+        spreads = np.repeat(np.sqrt(np.where(variances > 0, variances, 1) * len(widths)), widths)
+        return 1 / (spreads * np.where(self.y.any(axis=0), sizes, 1))
+
+    @property
+    def y_columns(self) -> Array:
+        """`y` as a new matrix, as kernels take it."""
+        return np.array(self.y.reshape(len(self.y), -1), order="C")
+
+    def losses(self, predictions: Array, rows: slice = slice(None)) -> Array:
+        """Whether each prediction is wrong, or its squared error. Their last axis is the outputs."""
+        if self.n_classes:
+            return predictions.argmax(axis=-1) != self.y[rows]
+        return (((predictions - self.y.reshape(len(self.y), -1)[rows]) * self.scales) ** 2).sum(axis=-1)
+
+    @property
+    def loss_unit(self) -> float:
+        """The rise in mean loss at which accuracy or R² falls by 1."""
+        return 1.0 if self.n_classes or self.responses else float(self.y.var())
 
     def take(self, rows: Array) -> "Training":
         """Some of the rows, by index or mask."""

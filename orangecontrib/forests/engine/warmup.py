@@ -62,7 +62,7 @@ def _exercise(x: Array) -> None:
         predict(fit.trees, x)
         out_of_bag(training, fit)
         losses_out_of_bag(training, fit, np.zeros(1, np.intp))
-        losses_on_data(fit.trees, x, training.y, np.zeros(1, np.intp), shuffles(len(x), 1, 0))
+        losses_on_data(fit.trees, training, np.zeros(1, np.intp), shuffles(len(x), 1, 0))
 
 
 if __name__ == "__main__":

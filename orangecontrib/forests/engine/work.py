@@ -2,10 +2,10 @@
 
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import cache
-from itertools import islice
+from itertools import accumulate, islice, pairwise
 from typing import TypeVar
 
 import joblib
@@ -33,6 +33,12 @@ def part(progress: Progress, start: float, end: float) -> Progress:
 def nth_part(progress: Progress, index: int, count: int) -> Progress:
     """The callback for one of `count` equal steps."""
     return part(progress, index / count, (index + 1) / count)
+
+
+def stages(progress: Progress, weights: Sequence[float]) -> list[Progress]:
+    """A callback for each of several steps, which take time in these proportions."""
+    ends = [end / sum(weights) for end in accumulate(weights, initial=0)]
+    return [part(progress, start, end) for start, end in pairwise(ends)]
 
 
 _cores = cache(joblib.cpu_count)
@@ -70,7 +76,7 @@ def in_parallel(
     n_jobs: int | None,
     progress: Progress = silent,
     interrupt: Callable[[], object] | None = None,
-) -> Iterator[Result]:
+) -> Generator[Result, None, None]:
     """Yield `task(item)` for each item, in order, computed on a pool of threads.
 
     `interrupt` asks running tasks to end early. Give it if one task can take long.

@@ -23,7 +23,9 @@ def _number_pattern(decimal: str, other: str) -> re.Pattern[str]:
 _NUMBERS = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
 _ONLY_PLAIN = re.compile(r"[-+\d.eE\n]*", re.ASCII)
 _DATE = re.compile(
-    r"(?i)(\d{1,4}([-/.]) ?\d{1,2}\2 ?\d{2,4}|\d{1,2}[- ][a-z]{3,9}\.?[- ]\d{2,4}|[a-z]{3,9}\.? \d{1,2},? \d{4})([ T]\d.*)?"
+    r"(\d{1,4}([-/.]) ?\d{1,2}\2 ?\d{2,4}|\d{1,2}[- ][a-z]{3,9}\.?[- ]\d{2,4}"
+    r"|[a-z]{3,9}\.? \d{1,2},? \d{4})([ T]\d.*)?",
+    re.IGNORECASE,
 )
 
 

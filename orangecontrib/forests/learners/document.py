@@ -14,6 +14,7 @@ from ..engine.trees import LEAF, NODE, Trees
 from . import stored_variables
 from .figures import SHAPES, Figures
 from .matching import lineage
+from .targets import class_counts, output_slices
 
 FORMAT, VERSION = "orange-forests", 1
 
@@ -39,7 +40,7 @@ _ALWAYS = {"n_rows", "target_variance", "ranges", "commonest_shares", "seen_leve
 _TOGETHER = (
     {"impurity", "rows_used", "rows_left_out", "depth", "inner_nodes", "leaves"},
     {"gain", "weight", "cover"},
-    {"oob_errors", "oob_class_errors", "oob_matrix", "oob_rows"},
+    {"oob_errors", "oob_class_errors", "oob_matrix", "oob_rows", "oob_scores"},
     {"quantile_targets", "quantile_samples", "quantile_places"},
 )
 
@@ -170,8 +171,9 @@ def _trees(arrays: Arrays, domain: Domain, averaged: bool) -> Trees:
     )
     trees = Trees(nodes=nodes, leaves=leaves, codebook=book, averaged=averaged, **own)
     check_trees(trees)
-    widths = [len(target.values) if target.is_discrete else 1 for target in domain.class_vars]
-    require(len(widths) == 1 and sum(widths) == trees.n_outputs, "the trees do not match the target")
+    targets = class_counts(domain.class_vars)
+    require(targets and output_slices(targets)[-1].stop == trees.n_outputs, "the trees do not match the target")
+    require(averaged or len(targets) == 1, "a boosted model has one target")
     return trees
 
 
@@ -181,6 +183,7 @@ def _check_figures(figures: Figures, trees: Trees, domain: Domain, variables: tu
         "columns": len(domain.attributes),
         "levels": sum(len(variable.values) for variable in variables if variable.is_discrete),
         "classes": trees.n_outputs if domain.has_discrete_class else 0,
+        "targets": len(domain.class_vars),
         "trees": len(trees),
         "entries": len(trees.leaves),
     }

@@ -10,18 +10,22 @@ from ..engine.coding import Array, dense
 from ..engine.out_of_bag import OutOfBag
 from ..engine.training import Training
 from .tables import commonest_shares, value_ranges
+from .targets import output_slices
 
 Figures = dict[str, Array]
+
+COVERAGE_LEVELS = np.array([*range(1, 100), 99.5, 99.9]) / 100
 
 #: Each figure's shape. "inputs" are the user's variables, "columns" what the trees test (the same
 #: unless a preprocessor was connected), "levels" the categories of all inputs; None is any length.
 SHAPES: dict[str, tuple[str | int | None, ...]] = {
     "n_rows": (),
     "fingerprint": (16,),
-    "target_variance": (),
+    "target_variance": (),  # of the first target
     "ranges": (2, "inputs"),
     "commonest_shares": ("inputs",),
     "seen_levels": ("levels",),
+    "validation_ranges": (2, "inputs"),
     "run_importances": (None, "inputs"),
     # Forests
     "impurity": ("columns",),
@@ -36,10 +40,12 @@ SHAPES: dict[str, tuple[str | int | None, ...]] = {
     "oob_matrix": ("classes", "classes"),
     "oob_rows": (),
     "presence_threshold": (3,),
+    "oob_scores": ("targets",),
     "permutation": (2, "inputs"),
     "quantile_targets": (None,),
     "quantile_samples": ("entries",),
     "quantile_places": (None,),
+    "oob_coverage": (len(COVERAGE_LEVELS),),
     # Boosting
     "gain": ("columns",),
     "weight": ("columns",),
@@ -57,7 +63,7 @@ def describe_rows(x: Array, y: Array, variables: Sequence[Variable]) -> Figures:
         if variable.is_discrete
     ]
     with np.errstate(over="ignore"):
-        variance = np.array(y.var())
+        variance = np.array(y.reshape(len(y), -1)[:, 0].var())
     return {
         "n_rows": np.array(len(y)),
         "fingerprint": fingerprint(x, y),
@@ -70,7 +76,7 @@ def describe_rows(x: Array, y: Array, variables: Sequence[Variable]) -> Figures:
 
 def fingerprint(x: Array, y: Array) -> Array:
     """Recognises the training table again, in any order, without revealing its rows."""
-    marks = np.sort(y), np.sort(np.nan_to_num(dense(x[:, :8])) + 0.0, axis=0)
+    marks = np.sort(y, axis=0), np.sort(np.nan_to_num(dense(x[:, :8])) + 0.0, axis=0)
     return np.frombuffer(hashlib.sha256(b"".join(each.tobytes() for each in marks)).digest()[:16], np.uint8)
 
 
@@ -82,7 +88,20 @@ def describe_out_of_bag(found: OutOfBag, training: Training) -> Figures:
         "oob_class_errors": found.class_errors,
         "oob_matrix": np.bincount(cells, minlength=k * k).reshape(k, k),
         "oob_rows": np.array(covered.sum()),
+        "oob_scores": _scores(found.predictions[covered], training.y[covered], training.responses or (k,)),
     }
+
+
+def _scores(outputs: Array, y: Array, n_classes: tuple[int, ...]) -> Array:
+    """Accuracy or R² for each response."""
+    scores = np.full(len(n_classes), np.nan)
+    for number, columns in enumerate(output_slices(n_classes) if len(y) else ()):
+        own = y[:, None] if y.ndim == 1 else y[:, columns]
+        if n_classes[number]:
+            scores[number] = np.mean(outputs[:, columns].argmax(axis=1) == (y if y.ndim == 1 else own.argmax(axis=1)))
+        elif np.ptp(own) > 0:
+            scores[number] = 1 - np.mean(((outputs[:, columns] - own) / np.ptp(own)) ** 2) / (own / np.ptp(own)).var()
+    return scores
 
 
 def mean_and_error(samples: Array) -> Array:

@@ -1,7 +1,7 @@
 """Orange learners for forests and boosting, each for either kind of target."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -16,8 +16,9 @@ from ..engine.coding import Ranks, rank
 from ..engine.errors import InputError, listed
 from ..engine.forest import grow_forest
 from ..engine.parameters import BoostedClassSettings, ForestClassSettings, Parameter, Settings, parameters_of
+from ..engine.splitting import MANY_LEVELS
 from ..engine.training import Fit, Training
-from ..engine.work import Progress, part, silent
+from ..engine.work import Progress, part, per_thread, silent
 from . import default_chain
 from .document import Contents
 from .matching import lineage
@@ -35,11 +36,17 @@ class Prepared:
     training: Training
     expansion: default_chain.Expansion | None
     n_jobs: int | None
+    #: XGBoost's binned rows. Each thread has its own, since boosters cannot share them at once.
+    matrices: Callable[[], dict[Any, Any]] = field(default_factory=lambda: per_thread(dict))
 
     @property
     def columns(self) -> Training:
         """What the engine is given."""
         return self.training if self.expansion is None else self.expansion.training
+
+    @property
+    def n_columns(self) -> int:
+        return len(self.columns.categorical)
 
     @property
     def natively_split(self) -> list[str]:
@@ -103,7 +110,14 @@ class EnsembleLearner(Settings, Learner, LearnerScorer):
         names = [type(step).__name__ for step in connected]
         return names + default_chain.describe(self.imputes) if self.use_default_preprocessors else names
 
+    def count_columns(self, domain: Domain) -> int:
+        """About how many columns the engine gets, without preprocessing any data."""
+        levels = [len(v.values) if v.is_discrete and self.use_default_preprocessors else 1 for v in domain.attributes]
+        return max(1, sum(count if count <= MANY_LEVELS else 1 for count in levels))
+
     def incompatibility_reason(self, domain: Domain) -> str | None:
+        if len(domain.class_vars) > 1 and not self.supports_multiclass:
+            return "Boosting takes one target, but the data has several. Keep one, or use Random Forest."
         return target_problem(domain)
 
     def __call__(self, data: Table | Instance, progress_callback: Any = None) -> EnsembleModel:
@@ -120,6 +134,8 @@ class EnsembleLearner(Settings, Learner, LearnerScorer):
         return self(data)
 
     def prepare(self, table: Table) -> Prepared:
+        if reason := self.incompatibility_reason(table.domain):
+            raise InputError(reason)
         table = processed = rows_with_target(table)
         for preprocessor in self.preprocessors:
             processed = preprocessor(processed)
@@ -147,7 +163,7 @@ class EnsembleLearner(Settings, Learner, LearnerScorer):
             trees=fit.trees,
             figures=fit.importances | fit.history,
         )
-        return self.__returns__(contents, Source(prepared.table, prepared.training, fit))
+        return self.__returns__(contents, Source(prepared.table, prepared.training, fit, self.but()))
 
     def _fit(self, prepared: Prepared, progress: Progress) -> Fit:
         raise NotImplementedError
@@ -172,6 +188,7 @@ class ForestLearner(ForestClassSettings, EnsembleLearner):
     """A random forest. Parameters that concern classes are ignored for a numeric target."""
 
     __returns__: ClassVar[type[EnsembleModel]] = ForestModel
+    supports_multiclass = True  # Orange's word for several targets
     imputes = True
     default_name = "Random Forest"
 
@@ -193,7 +210,7 @@ class BoostedLearner(BoostedClassSettings, EnsembleLearner):
                 f"Exact search (0 bins) cannot split categories natively, as {listed(prepared.natively_split)} "
                 "would need. Choose a number of bins."
             )
-        return boost(prepared.columns, self, progress)
+        return boost(prepared.columns, self, progress, prepared.matrices())
 
 
 def _same_rows(table: Table, processed: Table) -> Table:

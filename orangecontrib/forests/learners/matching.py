@@ -121,6 +121,13 @@ def read_variables(variables: Sequence[Variable], table: Table, chosen: Mapping[
     return Reading(refuse_infinite(x, variables), foreign)
 
 
+def preprocess(x: Matrix, variables: Sequence[Variable], domain: Domain) -> Matrix:
+    """Values of `variables` as the attributes of a domain that preprocessors made from them."""
+    if tuple(variables) == domain.attributes:
+        return x
+    return Table.from_numpy(Domain(variables), x).transform(Domain(domain.attributes)).X
+
+
 def same_coding(ours: Sequence[Variable], theirs: Sequence[Variable]) -> bool:
     """Orange's own equality ignores the categories' labels and order."""
     return len(ours) == len(theirs) and all(

@@ -20,10 +20,11 @@ from ..engine.quantiles import QuantileForest, conformal_quantiles, fit_quantile
 from ..engine.training import Fit, Training
 from ..engine.work import Progress, nth_part, part, silent
 from . import document, model_file
-from .figures import Figures, describe_out_of_bag, describe_rows, mean_and_error
+from .figures import COVERAGE_LEVELS, Figures, describe_out_of_bag, describe_rows, mean_and_error
 from .files import PathLike
-from .matching import MismatchError, Reading, lineage, read_variables, refuse_infinite, same_coding
+from .matching import MismatchError, Reading, lineage, preprocess, read_variables, refuse_infinite, same_coding
 from .presence import best_threshold, presence_class
+from .targets import by_target, class_counts, decisions
 
 _QUANTILE_FIGURES = ("quantile_targets", "quantile_samples", "quantile_places")
 
@@ -39,6 +40,7 @@ class Source:
     table: Table  # the user's rows, in the order of `training`
     training: Training
     fit: Fit
+    learner: Any
 
 
 class EnsembleModel(Model):
@@ -53,12 +55,15 @@ class EnsembleModel(Model):
         self.variables, self.packed = contents.variables, contents.trees
         self.params, self.preprocessing = contents.params, contents.preprocessing
         self.figures = dict(contents.figures)
+        self.supports_multiclass = len(self.domain.class_vars) > 1
         self.source = source
         self.instances = self.original_data = None if source is None else source.table
         self.n_jobs = -1 if source is None else contents.params["n_jobs"]
 
     @property
     def target(self) -> Variable:
+        if self.supports_multiclass:
+            raise InputError("This needs a model with one target, but the model has several.")
         return self.domain.class_var
 
     # Reading data
@@ -69,9 +74,7 @@ class EnsembleModel(Model):
 
     def preprocess(self, x: Matrix) -> Matrix:
         """Values of `variables` as the columns that the trees test."""
-        if self.variables == self.domain.attributes:
-            return x
-        return Table.from_numpy(Domain(self.variables), x).transform(Domain(self.domain.attributes)).X
+        return preprocess(x, self.variables, self.domain)
 
     def sources_of_columns(self) -> Array | None:
         """Which of `variables` each column comes from; None if some mix several, as in PCA."""
@@ -122,15 +125,28 @@ class EnsembleModel(Model):
         x = self.preprocess(reading.x)
         if x is data.X and data.domain.class_vars == self.domain.class_vars:
             return data
-        has_target = self.target in data.domain
-        y = data.transform(Domain([], self.target)).Y if has_target else np.full(len(data), np.nan)
+        targets = Domain([], self.domain.class_vars)
+        has_targets = all(target in data.domain for target in targets.class_vars)
+        y = data.transform(targets).Y if has_targets else np.full((len(data), len(targets.class_vars)), np.nan)
         return Table.from_numpy(self.domain, x, y, ids=data.ids)
 
     def predict(self, X: Matrix) -> Array | tuple[Array, Array]:
         if X.ndim != 2 or X.shape[1] != len(self.domain.attributes):
             raise MismatchError(f"The model needs {len(self.domain.attributes)} columns, but got {X.shape[-1]}.")
+        targets = self.domain.class_vars
         outputs = predict(self.packed, X, self.n_jobs)
-        return (outputs.argmax(axis=1).astype(np.float64), outputs) if self.target.is_discrete else outputs[:, 0]
+        parts, values = by_target(outputs, targets), decisions(outputs, targets)
+        if len(targets) == 1:
+            return (values[:, 0], outputs) if targets[0].is_discrete else values[:, 0]
+        if not all(target.is_discrete for target in targets):
+            return values
+        widest = max(class_counts(targets))
+        return values, np.stack([np.pad(each, ((0, 0), (0, widest - each.shape[1]))) for each in parts], axis=1)
+
+    def get_backmappers(self, data: Table) -> tuple[Any, list[int]]:
+        # Orange cannot map the classes of numeric and categorical targets at once.
+        is_mixed = len({target.is_discrete for target in self.domain.class_vars}) > 1
+        return (None, []) if is_mixed else super().get_backmappers(data)
 
     # Figures
 
@@ -208,18 +224,37 @@ class ForestModel(EnsembleModel):
     def _quantiles(self, x: Matrix, levels: Array, progress: Progress) -> Array:
         if not self.has(_QUANTILE_FIGURES[0]):
             raise InputError("This forest has no intervals: it had too few out-of-bag rows to calibrate them.")
-        forest = QuantileForest(*(self.figure(name, part(progress, 0, 0.3)) for name in _QUANTILE_FIGURES))
+        forest = self._quantile_forest(part(progress, 0, 0.3))
         return forest.quantiles(self.packed, self.preprocess(x), levels, self.n_jobs, part(progress, 0.3, 1))
+
+    def _quantile_forest(self, progress: Progress) -> QuantileForest:
+        return QuantileForest(*(self.figure(name, progress) for name in _QUANTILE_FIGURES))
+
+    def quantiles_out_of_bag(self, rows: Array, levels: Sequence[float], progress: Progress = silent) -> Array:
+        """For rows of `source.table`."""
+        assert self.source is not None
+        forest = self._quantile_forest(part(progress, 0, 0.5))
+        return forest.out_of_bag(
+            self.source.training, self.source.fit, rows, np.array(levels), self.n_jobs, part(progress, 0.5, 1)
+        )
+
+    def _measure_coverage(self, source: Source, progress: Progress) -> Figures:
+        rows = np.random.default_rng(0).permutation(len(source.table))[:5000]
+        bounds = self.quantiles_out_of_bag(rows, [*(1 - COVERAGE_LEVELS) / 2, *(1 + COVERAGE_LEVELS) / 2], progress)
+        known = ~np.isnan(bounds[:, 0])
+        (low, high), y = np.hsplit(bounds[known], 2), source.training.y[rows[known], None]
+        return {"oob_coverage": ((low <= y) & (y <= high)).mean(axis=0)}
 
     def _derivations(self) -> dict[tuple[str, ...], Callable[[Source, Progress], Figures]]:
         found = super()._derivations()
-        found["oob_errors", "oob_class_errors", "oob_matrix", "oob_rows"] = lambda source, progress: (
+        found["oob_errors", "oob_class_errors", "oob_matrix", "oob_rows", "oob_scores"] = lambda source, progress: (
             describe_out_of_bag(self.out_of_bag(progress), source.training)
         )
         found["permutation",] = lambda _, progress: {"permutation": self.shuffle_out_of_bag(None, progress)}
         if presence_class(self) is not None:
             found["presence_threshold",] = self._presence_threshold
-        if self.target.is_continuous:
+        if self.domain.has_continuous_class:
+            found["oob_coverage",] = self._measure_coverage
             found[_QUANTILE_FIGURES] = lambda source, progress: dict(
                 zip(
                     _QUANTILE_FIGURES,
@@ -246,7 +281,7 @@ class ForestModel(EnsembleModel):
         rises = losses_out_of_bag(training, self.source.fit, group_of[sources], self.n_jobs, progress)
         if not len(rises):
             raise InputError("No rows were left out of the trees, so there are no out-of-bag figures. Connect data.")
-        return mean_and_error(rises / (1 if training.n_classes else training.y.var()))
+        return mean_and_error(rises / training.loss_unit)
 
 
 class BoostedModel(EnsembleModel):
@@ -256,7 +291,7 @@ class BoostedModel(EnsembleModel):
         if "residuals" not in self.figures:
             raise InputError(
                 "A boosted model needs errors on rows it did not train on to give intervals. "
-                "Train it through Validate, or ask Predict to calibrate by cross-validation."
+                "Train it through Validate, or ask for a cross-fit (in Predict, or with train --cross-fit)."
             )
         return self.outputs(x, progress) + conformal_quantiles(self.figures["residuals"], levels)
 

@@ -44,7 +44,7 @@ class _Column:
 
     def mostly(self, fits: Array, present: Array) -> bool:
         rows = np.bincount(self.codes, minlength=len(self.labels))
-        return fits.any() and (
+        return bool(fits.any()) and bool(
             fits[present].all() or (fits.sum() > 2 and rows[fits].sum() >= 0.75 * rows[present].sum())
         )
 
@@ -210,7 +210,7 @@ def _numbers(
     if not readings:
         return None
     values, *others = readings.values()
-    differing = np.flatnonzero(np.nan_to_num(values) != np.nan_to_num(others[0])) if others else []
+    differing = np.flatnonzero(np.nan_to_num(values) != np.nan_to_num(others[0])) if others else np.zeros(0, np.intp)
     if len(differing):
         if decimal is None and (separator == ";" or "," in column.labels[differing[0]]):
             raise InputError(

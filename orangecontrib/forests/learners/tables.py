@@ -17,6 +17,7 @@ from ..engine.splitting import MANY_LEVELS
 from ..engine.training import Training, number_groups
 from ..engine.work import blocks
 from .matching import folded, refuse_infinite
+from .targets import as_engine_target
 
 #: The key in `Table.attributes` that names the meta whose equal values keep rows together.
 GROUP_KEY = "forests_group"
@@ -28,8 +29,6 @@ _NUMBER = re.compile(r"\s*[-+−<>]?\s*(\d[\d.,'\s]*|[.,]\d+)([eE][-+]?\d+)?\s*%
 def target_problem(domain: Domain) -> str | None:
     if not domain.class_vars:
         return "The data has no target variable. Choose one in the File or Select Columns widget."
-    if len(domain.class_vars) > 1:
-        return "The data has several target variables. Keep one with the Select Columns widget."
     return None
 
 
@@ -59,15 +58,13 @@ def groups_of(table: Table, column: Variable | None = None) -> Array | None:
 
 def as_training(table: Table, groups: Array | None) -> tuple[Training, tuple[Variable, ...]]:
     """The arrays of a table whose every row has a target, and the variables that are not empty."""
-    target, variables = table.domain.class_var, table.domain.attributes
-    y = refuse_infinite(dense(table.Y).reshape(-1, 1), [target])[:, 0]
+    targets, variables = table.domain.class_vars, table.domain.attributes
+    y = refuse_infinite(dense(table.Y).reshape(len(table), -1), targets)
     weights = np.asarray(table.W, np.float64).ravel() if table.has_weights() else None
     counted = y if weights is None or not (weights > 0).any() else y[weights > 0]
-    if counted.min() == counted.max():
-        what = "class" if target.is_discrete else "value"
-        raise InputError(
-            f"The target '{target.name}' has only one {what}, {target.str_val(counted[0])}: there is nothing to learn."
-        )
+    if (counted == counted[0]).all():  # one of several may well be constant, as a rare species in a fold
+        what, value = "class" if targets[0].is_discrete else "value", targets[0].str_val(counted[0, 0])
+        raise InputError(f"The target '{targets[0].name}' has only one {what}, {value}: there is nothing to learn.")
     if not variables:
         raise InputError("The data has no variables to learn from. Text and meta columns are not used.")
 
@@ -79,8 +76,10 @@ def as_training(table: Table, groups: Array | None) -> tuple[Training, tuple[Var
         kept = np.flatnonzero(~np.isnan(lowest))
         x, variables = (x.tocsr() if sp.issparse(x) else x)[:, kept], tuple(variables[i] for i in kept)
     categorical = np.array([variable.is_discrete for variable in variables])
-    n_classes = len(target.values) if target.is_discrete else 0
-    return Training(x.tocsr() if sp.issparse(x) else x, y, n_classes, categorical, weights, groups), variables
+    y, n_classes, responses = as_engine_target(y, targets)
+    return Training(
+        x.tocsr() if sp.issparse(x) else x, y, n_classes, categorical, weights, groups, responses
+    ), variables
 
 
 def value_ranges(x: Matrix) -> Array:
@@ -139,7 +138,7 @@ def remarks(table: Table) -> Remarks:
         notes.append(f"Empty, and left out of the model: {listed(empty)}.")
     if texts:
         notes.append(f"Text is left out of the model: {listed(meta.name for meta in texts)}.")
-    if domain.class_var is not None and (n_unknown := np.isnan(dense(table.Y)).sum()):
+    if len(table) and (n_unknown := np.isnan(dense(table.Y)).reshape(len(table), -1).any(axis=1).sum()):
         notes.append(f"Rows with no target are left out: {n_unknown:,}.")
     return Remarks(warnings, notes)
 

@@ -1,6 +1,7 @@
 """Writing tables for spreadsheets, in which users' text must stay text."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -36,12 +37,12 @@ def write_table(table: Table, path: PathLike) -> None:
         elif suffix == ".xlsx":
             literal = {"options": {"strings_to_formulas": False, "strings_to_urls": False}}
             with draft.open("wb") as file:
-                _as_frame(table, guarded=False).to_excel(file, index=False, engine="xlsxwriter", engine_kwargs=literal)
+                as_frame(table).to_excel(file, index=False, engine="xlsxwriter", engine_kwargs=literal)
         else:
-            _as_frame(table, guarded=True).to_csv(draft, sep="\t" if suffix == ".tsv" else ",", index=False)
+            as_frame(table, guarded=True).to_csv(draft, sep="\t" if suffix == ".tsv" else ",", index=False)
 
 
-def _as_frame(table: Table, guarded: bool) -> pd.DataFrame:
+def as_frame(table: Table, columns: Sequence[Variable] | None = None, guarded: bool = False) -> pd.DataFrame:
     """If `guarded`, text that a spreadsheet would run gets an apostrophe, which `read_table` removes."""
 
     def literal(text: str) -> str:
@@ -60,5 +61,5 @@ def _as_frame(table: Table, guarded: bool) -> pd.DataFrame:
         return pd.array(values, "Int64") if is_whole else values
 
     order = {name: place for place, name in enumerate(table.attributes.get(ORDER_KEY, ()))}
-    columns = sorted(columns_of(table.domain), key=lambda column: order.get(column.name, len(order)))
+    columns = columns or sorted(columns_of(table.domain), key=lambda column: order.get(column.name, len(order)))
     return pd.DataFrame({literal(column.name): cells(column) for column in columns})
