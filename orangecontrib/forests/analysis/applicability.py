@@ -20,6 +20,7 @@ from ..engine.work import Progress, blocks, in_parallel, part, silent
 from ..learners.matching import read_variables
 from ..learners.model import EnsembleModel
 from ..learners.tables import groups_of, rows_with_target, value_ranges
+from .ranges import seen_categories, training_figures
 from .scoring import training_table, variables_of
 
 #: Pairs of training rows that are compared. Beyond that, the mean and the threshold come from a sample of rows.
@@ -145,7 +146,7 @@ class Applicability:
     @property
     def outputs(self) -> list[Variable]:
         """What `assess` gives."""
-        out_of_range = DiscreteVariable("out_of_range", [IN_RANGE, *(each.name for each in self.variables)])
+        out_of_range = out_of_range_column(self.variables)
         if self.dissimilarity is None:
             return [out_of_range]
         return [ContinuousVariable("dissimilarity", 3), DiscreteVariable("applicable", APPLICABLE), out_of_range]
@@ -165,6 +166,17 @@ class Applicability:
         return [index, index <= self.dissimilarity.threshold, out_of_range]
 
 
+def out_of_range_column(variables: Sequence[Variable]) -> Variable:
+    """For what `Ranges.furthest_out` finds."""
+    return DiscreteVariable("out_of_range", [IN_RANGE, *(each.name for each in variables)])
+
+
+def training_ranges(model: Model) -> Ranges | None:
+    if (figures := training_figures(model)) is None:
+        return None
+    return Ranges(figures["ranges"], seen_categories(figures, variables_of(model)))
+
+
 def fit_applicability(
     model: Model, data: Table | None = None, folds: Array | None = None, progress: Progress = silent
 ) -> Applicability:
@@ -175,12 +187,9 @@ def fit_applicability(
     variables, table = variables_of(model), training_table(model) if data is None else data
     categorical = np.array([variable.is_discrete for variable in variables])
     if table is None:
-        if not isinstance(model, EnsembleModel):
+        if (ranges := training_ranges(model)) is None:
             raise InputError("This model does not carry its training rows. Connect the training data.")
-        ends = np.cumsum([len(v.values) if v.is_discrete else 0 for v in variables])
-        levels = np.split(model.figure("seen_levels"), ends[:-1])
-        seen = {int(place): np.flatnonzero(levels[place]) for place in np.flatnonzero(categorical)}
-        return Applicability(variables, Ranges(model.figure("ranges"), seen), None)
+        return Applicability(variables, ranges, None)
     table = rows_with_target(table) if table.domain.class_vars and folds is None else table
     require_memory(8 * len(table) * len(variables), "the dissimilarity index")
     x, weights = dense(read_variables(variables, table).x), _importances(model, part(progress, 0, 0.5))

@@ -24,6 +24,8 @@ def as_table(frame: pd.DataFrame, name: str) -> Table:
 
 def as_text(value: Any) -> str:
     """A value as users read it: numbers to about four digits, and nothing for a missing one."""
+    if value is pd.NA or value is pd.NaT:
+        return ""
     if isinstance(value, bool | np.bool_):
         return "yes" if value else ""
     if not isinstance(value, int | float | np.number):

@@ -1,6 +1,6 @@
 """Which of the user's variables a model relies on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -12,10 +12,12 @@ from scipy.spatial.distance import squareform
 
 from ..engine.coding import Array, Matrix, dense
 from ..engine.errors import InputError
-from ..engine.permutation import losses_on_data, row_losses, shuffles
+from ..engine.permutation import losses_on_data, shuffles
+from ..engine.training import Training
 from ..engine.work import Progress, nth_part, silent
 from ..learners import BoostedModel, EnsembleModel, ForestModel
 from ..learners.figures import mean_and_error
+from ..learners.targets import as_engine_target
 from .scoring import Labelled, outputs_of, read_labelled, training_table, variables_of
 
 PERMUTATION, OVER_RUNS = "permutation", "runs"
@@ -146,6 +148,8 @@ def _goes_out_of_bag(model: Model, rows: Labelled | None, grouped: bool, progres
 
 
 def _unit(model: Model) -> str:
+    if len(model.domain.class_vars) > 1:
+        return "Fall in mean R²"
     return "Fall in accuracy" if model.domain.has_discrete_class else "Fall in R²"
 
 
@@ -159,23 +163,27 @@ def _from_splits(model: EnsembleModel, method: str) -> Importance:
 def score_falls(
     model: Model, x: Matrix, y: Array, group_of: Array, n_repeats: int, progress: Progress = silent
 ) -> Array:
-    """Repeats by groups: how far accuracy or R² falls when a group's values are shuffled."""
-    classifies = model.domain.has_discrete_class
-    if not classifies and np.ptp(y) == 0:
+    """Repeats by groups: how far accuracy or R² falls when a group is shuffled. `y` is rows by targets."""
+    target, n_classes, responses = as_engine_target(y, model.domain.class_vars)
+    data = Training(x, target, n_classes, np.zeros(x.shape[1], np.bool_), responses=responses)
+    if data.loss_unit == 0:
         raise InputError("The target is the same in every row, so R² cannot fall.")
     donors = shuffles(len(y), n_repeats, seed=0)
     sources = model.sources_of_columns() if isinstance(model, EnsembleModel) else None
     if sources is not None:
-        rises = losses_on_data(model.packed, model.preprocess(x), y, group_of[sources], donors, model.n_jobs, progress)
+        rises = losses_on_data(
+            model.packed, replace(data, x=model.preprocess(x)), group_of[sources], donors, model.n_jobs, progress
+        )
     else:
-        rises = _rises_by_predicting(model, dense(x), y, group_of, donors, progress)
-    return rises / (1 if classifies else y.var())
+        rises = _rises_by_predicting(model, data, group_of, donors, progress)
+    return rises / data.loss_unit
 
 
-def _rises_by_predicting(model: Model, x: Array, y: Array, group_of: Array, donors: Array, progress: Progress) -> Array:
+def _rises_by_predicting(model: Model, data: Training, group_of: Array, donors: Array, progress: Progress) -> Array:
     def loss(values: Array, report: Progress) -> float:
-        return row_losses(outputs_of(model, values, report), y, model.domain.has_discrete_class).mean()
+        return data.losses(outputs_of(model, values, report)).mean()
 
+    x = dense(data.x)
     rises, unshuffled = np.zeros((len(donors), group_of.max() + 1)), loss(x, lambda _: progress(0))
     for number, (repeat, group) in enumerate(np.ndindex(rises.shape)):
         shuffled = x.copy()

@@ -9,11 +9,12 @@ from Orange.data import Domain, Table, Variable
 from Orange.evaluation import Results
 
 from ..engine.coding import Array, Matrix, dense
-from ..engine.errors import InputError
+from ..engine.errors import InputError, listed
 from ..engine.work import Progress, blocks, silent
 from ..learners import EnsembleModel, ForestModel
 from ..learners.figures import fingerprint
 from ..learners.matching import check_matches, columns_of, label_codes, match_names, read_variables, refuse_infinite
+from ..learners.targets import as_engine_target, decided
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ def outputs_of(model: Model, x: Matrix, progress: Progress = silent) -> Array:
     """For values of `variables_of(model)`: class probabilities, or one column of predictions."""
     if isinstance(model, EnsembleModel):
         return model.outputs(x, progress)
-    parts = []
+    parts = [np.zeros((0, len(model.domain.class_var.values) if model.domain.has_discrete_class else 1))]
     for rows in blocks(x.shape[0], 20_000):
         progress(rows.start / x.shape[0])
         table = Table.from_numpy(Domain(variables_of(model)), x[rows])
@@ -46,9 +47,9 @@ def outputs_of(model: Model, x: Matrix, progress: Progress = silent) -> Array:
     return np.concatenate(parts)
 
 
-def decided(outputs: Array, target: Variable) -> Array:
-    """The winning classes, or the predicted numbers."""
-    return outputs.argmax(axis=1).astype(np.float64) if target.is_discrete else outputs[:, 0]
+def own_decisions(model: Model, x: Matrix) -> Array:
+    """Another add-on's model may decide by a threshold, and not by the highest probability."""
+    return model(Table.from_numpy(Domain(variables_of(model)), x))
 
 
 def read_target(target: Variable, table: Table) -> tuple[Array, tuple[str, ...]]:
@@ -88,17 +89,19 @@ class Labelled:
 
     rows: Array
     x: Matrix
-    y: Array
-    classes: tuple[str, ...]
+    y: Array  # rows by targets
+    classes: tuple[str, ...]  # of the first target
     n_trained: int  # how many of them the model is known to have trained on
     description: str
 
 
 def read_labelled(model: Model, table: Table) -> Labelled:
-    y, classes = read_target(model.domain.class_var, table)
-    rows = np.flatnonzero(~np.isnan(y))
+    targets = model.domain.class_vars
+    columns, classes = zip(*(read_target(target, table) for target in targets), strict=True)
+    y = np.column_stack(columns)
+    rows = np.flatnonzero(~np.isnan(y).any(axis=1))
     if not len(rows):
-        raise InputError(f"No row of the data has a value of '{model.domain.class_var.name}'.")
+        raise InputError(f"No row of the data has a value of {listed(target.name for target in targets)}.")
     x = read_variables(variables_of(model), table).x
     x, y = (x, y) if len(rows) == len(y) else (x[rows], y[rows])
 
@@ -106,11 +109,13 @@ def read_labelled(model: Model, table: Table) -> Labelled:
     n_trained = 0 if trained is None else int(np.isin(table.ids[rows], trained.ids).sum())
     # The same file, read again, has new row ids.
     if not n_trained and isinstance(model, EnsembleModel) and model.has("fingerprint"):
-        n_trained = len(rows) * np.array_equal(model.figure("fingerprint"), fingerprint(x, y))
+        n_trained = len(rows) * np.array_equal(
+            model.figure("fingerprint"), fingerprint(x, as_engine_target(y, targets)[0])
+        )
     description = describe_rows(len(rows), n_trained, f"{len(rows):,} rows of the connected data")
     if len(rows) < len(table):
         description += f" Rows with no target are left out: {len(table) - len(rows):,}."
-    return Labelled(rows, x, y, classes, n_trained, description)
+    return Labelled(rows, x, y, classes[0], n_trained, description)
 
 
 def describe_rows(n_rows: int, n_trained: int, otherwise: str) -> str:
@@ -126,14 +131,14 @@ def score_data(model: Model, table: Table, progress: Progress = silent) -> Score
     outputs = outputs_of(model, found.x, progress)
     probabilities = np.pad(outputs, ((0, 0), (0, len(found.classes) - outputs.shape[1]))) if found.classes else None
     predicted = decided(outputs, target)
-    if found.classes and not isinstance(model, EnsembleModel):  # it may have a threshold of its own
-        predicted = model(Table.from_numpy(Domain(variables_of(model)), found.x))
+    if found.classes and not isinstance(model, EnsembleModel):
+        predicted = own_decisions(model, found.x)
     return Scored(
         model.name,
         table,
         found.rows,
         found.classes,
-        found.y,
+        found.y[:, 0],
         predicted,
         probabilities,
         found.description,

@@ -12,7 +12,7 @@ from ..engine.forest import TREE_STATISTICS
 from ..engine.parameters import declared_for
 from ..engine.training import Training
 from ..engine.work import Progress, part, silent
-from ..learners import BoostedLearner, BoostedModel, EnsembleModel, ForestModel
+from ..learners import BoostedModel, EnsembleLearner, EnsembleModel, ForestModel
 from .metrics import ratio, regression_metrics
 from .scoring import describe_out_of_bag, score_data
 
@@ -29,6 +29,12 @@ def forest_summary(model: ForestModel, progress: Progress = silent) -> Summary:
     if not model.has("oob_errors") or not model.figure("oob_rows", progress):
         return Summary({}, "", pd.DataFrame(), "No rows were left out of the trees, so there is no out-of-bag error.")
     errors, n_trees = model.figure("oob_errors"), len(model.packed)
+    description = describe_out_of_bag(int(model.figure("oob_rows")), int(model.figure("n_rows")))
+    if len(targets := model.domain.class_vars) > 1:
+        measures = ["Accuracy" if target.is_discrete else "R²" for target in targets]
+        names = pd.Index([target.name for target in targets], name="Target")
+        table = pd.DataFrame({"Measure": measures, "Out of bag": model.figure("oob_scores")}, names)
+        return Summary({"All targets": 100 * errors}, "Variation not explained out of bag (%)", table, description)
     if model.target.is_discrete:
         by_class = model.figure("oob_class_errors").T
         labels, curves = ["All classes", *model.target.values], 100 * np.vstack([errors, by_class])
@@ -39,12 +45,13 @@ def forest_summary(model: ForestModel, progress: Progress = silent) -> Summary:
         label, rows, heading = "Out-of-bag mean squared error", np.vstack([errors, explained]), "Out of bag"
     stages = sorted({max(1, n_trees // 2), n_trees})
     table = pd.DataFrame({f"{n:,} trees": rows[:, n - 1] for n in stages}, pd.Index(labels, name=heading))
-    description = describe_out_of_bag(int(model.figure("oob_rows")), int(model.figure("n_rows")))
     shown = {name: curve for name, curve in zip(labels, curves, strict=False) if not np.isnan(curve[-1])}
     return Summary(shown, label, table.dropna(how="all"), description)
 
 
-def boosted_summary(model: BoostedModel, learner: BoostedLearner | None = None, progress: Progress = silent) -> Summary:
+def boosted_summary(
+    model: BoostedModel, learner: EnsembleLearner | None = None, progress: Progress = silent
+) -> Summary:
     """A model that trained on every row has no honest loss. Given its learner, a twin is trained
     with some rows set aside, and stands in for it."""
     curves = (
@@ -76,10 +83,10 @@ def boosted_summary(model: BoostedModel, learner: BoostedLearner | None = None, 
     return Summary(curves, loss, table, description)
 
 
-def _twin(model: BoostedModel, learner: BoostedLearner, progress: Progress) -> tuple[Array, dict[str, float], int]:
+def _twin(model: BoostedModel, learner: EnsembleLearner, progress: Progress) -> tuple[Array, dict[str, float], int]:
     assert model.source is not None
     table, training = model.source.table, model.source.training
-    held = set_aside(training, learner.validation_fraction, learner.draw_seed())
+    held = set_aside(training, model.params["validation_fraction"], learner.draw_seed())
     twin, unseen = learner(table[~held], part(progress, 0, 0.9)), table[held]
     scored = score_data(twin, unseen)
     rows = Training(
@@ -107,7 +114,8 @@ def tree_statistics(model: ForestModel) -> pd.DataFrame:
 def characteristics(model: EnsembleModel) -> dict[str, str]:
     """What the model predicts, from what, and with which settings."""
     facts = {
-        "Model": f"{model.name} ({'random forest' if isinstance(model, ForestModel) else 'boosted trees'})",
+        "Model": model.name,
+        "Kind": "Random forest" if isinstance(model, ForestModel) else "Boosted trees",
         "Target": ", ".join(target.name for target in model.domain.class_vars),
         "Training rows": f"{int(model.figure('n_rows')):,}",
         "Variables": f"{len(model.variables):,}",

@@ -14,6 +14,11 @@ from .common.base import Findings
 from .common.learner_widget import LearnerWidget, Review
 
 
+def _results(model: ForestModel) -> Results | None:
+    """Orange's evaluation results hold one target."""
+    return as_results([score_out_of_bag(model)]) if model.domain.class_var and model.figure("oob_rows") else None
+
+
 class OWRandomForest(LearnerWidget):
     name = "Random Forest"
     description = "Predict classes or numbers with a fast random forest, and see its out-of-bag error."
@@ -31,13 +36,12 @@ class OWRandomForest(LearnerWidget):
     @staticmethod
     def review(model: ForestModel, _learner: ForestLearner, progress: Progress) -> Review:
         summary = forest_summary(model, progress)
-        results = as_results([score_out_of_bag(model)]) if summary.curves else None
-        return summary, {"results": results, "statistics": as_table(tree_statistics(model), "Tree statistics")}
+        return summary, {"results": _results(model), "statistics": as_table(tree_statistics(model), "Tree statistics")}
 
     def learner_name_changed(self) -> None:
         super().learner_name_changed()
-        if self.view.summary is not None and self.view.summary.curves:
-            self.Outputs.results.send(as_results([score_out_of_bag(self.model)]))
+        if self.view.summary is not None:
+            self.Outputs.results.send(_results(self.model))
 
     def findings(self) -> Findings:
         mean_tree = {} if self.model is None else {"Trees": tree_statistics(self.model).tail(1)}

@@ -107,7 +107,7 @@ class ForestWidget(OWWidget, ConcurrentWidgetMixin, openclass=True):  # type: ig
         """Leave nothing stale, on screen or on an output."""
         self.clear_results()
         self.tell()
-        for _, output in getmembers(self.Outputs, Output):
+        for _, output in getmembers(getattr(self, "Outputs", None), Output):
             output.send(None)
 
     def clear_results(self) -> None:

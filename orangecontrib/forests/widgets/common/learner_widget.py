@@ -88,7 +88,7 @@ class LearnerWidget(ForestWidget, OWBaseLearner, openclass=True):  # type: ignor
         self.controls.split_natively.setEnabled(self.preprocessors is None)
 
     def handleNewSignals(self) -> None:
-        classifies = self.data is None or any(target.is_discrete for target in self.data.domain.class_vars)
+        classifies = self.data is None or self.data.domain.has_discrete_class
         self.panel.enable_only(declared_for(self.LEARNER.__returns__.kind, classifies))
         super().handleNewSignals()
 

@@ -25,7 +25,7 @@ from .views import tooltip
 class NumberBox(QDoubleSpinBox):
     """A number within a parameter's bounds, in the parameter's own unit."""
 
-    def __init__(self, parameter: Parameter) -> None:
+    def __init__(self, parameter: Parameter, digits: int = 7) -> None:
         super().__init__(keyboardTracking=False, alignment=Qt.AlignRight, focusPolicy=Qt.StrongFocus)
         assert parameter.bounds is not None
         self._is_whole, self._factor = parameter.is_whole, 100 if parameter.percent else 1
@@ -33,7 +33,7 @@ class NumberBox(QDoubleSpinBox):
         self.setRange(*(bound * self._factor for bound in parameter.bounds))
         self.setSingleStep(5 if parameter.percent else 0.05 if parameter.bounds[1] <= 1 else 1)
         self.setSuffix(" %" if parameter.percent else "")
-        self.setFixedWidth(self.fontMetrics().horizontalAdvance("0" * 7) + 28)
+        self.setFixedWidth(self.fontMetrics().horizontalAdvance("0" * digits) + 28)
 
     @property
     def number(self) -> float:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import pyqtgraph as pg
-from AnyQt.QtCore import QEvent, QPointF, Qt, Signal
+from AnyQt.QtCore import QEvent, QPointF, QSizeF, Qt, Signal
 from AnyQt.QtGui import QColor, QPalette
 from Orange.widgets.utils.colorpalettes import LimitedDiscretePalette
 from Orange.widgets.visualize.utils.plotutils import PlotWidget
@@ -39,8 +39,7 @@ class Plot(PlotWidget):
         self.plotItem.setContentsMargins(6, 10, 14, 4)
         self.plotItem.setMouseEnabled(x=False, y=False)
         self.plotItem.vb.disableAutoRange()
-        self._legend = pg.LegendItem(verSpacing=-6)
-        self._legend.mouseDragEvent = lambda _event: None
+        self._legend = pg.LabelItem(justify="left")
         self.plotItem.layout.addItem(self._legend, 2, 3, Qt.AlignTop)
         self.scene().sigMouseClicked.connect(self._on_click)
         self.label_axes(bottom, left)
@@ -67,15 +66,14 @@ class Plot(PlotWidget):
             axis.setWidth(widest + (34 if axis.labelText else 14))
 
     def show_legend(self, entries: Mapping[str, QColor]) -> None:
-        self._legend.clear()
-        self._legend.setLabelTextColor(self.ink)
-        for name, colour in list(entries.items())[:MOST_IN_LEGEND]:
-            self._legend.addItem(
-                pg.ScatterPlotItem(symbol="s", size=10, pen=None, brush=colour), escape(shortened(name, 22))
-            )
-        self._legend.setVisible(bool(entries))
-        widths = [self.fontMetrics().horizontalAdvance(shortened(name, 22)) + 52 for name in entries]
-        self.plotItem.layout.setColumnFixedWidth(3, max(widths[:MOST_IN_LEGEND], default=0))
+        self._entries = shown = dict(list(entries.items())[:MOST_IN_LEGEND])
+        lines = [
+            f'<span style="color: {ink.name()}">■</span> {escape(shortened(name, 22))}' for name, ink in shown.items()
+        ]
+        self._legend.setText("<br>".join(lines), color=self.ink)
+        size = self._legend.itemRect().size() if lines else QSizeF(0, 0)
+        self._legend.setMinimumSize(size)
+        self._legend.setMaximumSize(size)
 
     def add_line(self, x: Array, y: Array, colour: QColor, width: float = 2) -> None:
         step = len(x) // 1000 + 1  # thick antialiased lines of many points are slow to draw
@@ -107,9 +105,8 @@ class Plot(PlotWidget):
 
     def changeEvent(self, event: QEvent) -> None:
         super().changeEvent(event)
-        if event.type() == QEvent.PaletteChange and "_legend" in vars(self):
-            for _, label in self._legend.items:
-                label.setText(label.text, color=self.ink)
+        if event.type() == QEvent.PaletteChange and "_entries" in vars(self):
+            self.show_legend(self._entries)
 
     def _on_click(self, event: Any) -> None:
         if event.button() == Qt.LeftButton:

@@ -44,7 +44,7 @@ class _FrameModel(QAbstractTableModel):
             return None
         value = self.frame.iat[index.row(), index.column()]
         if role == Qt.DisplayRole:
-            return as_text(value)
+            return f"  {value}" if isinstance(value, str) and index.column() else as_text(value)
         return (Qt.AlignLeft if isinstance(value, str) else Qt.AlignRight) | Qt.AlignVCenter
 
     def headerData(self, section: int, orientation: Qt.Orientation, role: int = Qt.DisplayRole) -> Any:
@@ -78,6 +78,8 @@ class FrameView(QTableView):
         self._model.frame = frame.reset_index(allow_duplicates=True) if frame.index.name else frame
         self._model.endResetModel()
         self.horizontalHeader().resizeSections(QHeaderView.ResizeToContents)
+        for column in range(min(self.frame.shape[1], 100)):
+            self.setColumnWidth(column, self.columnWidth(column) + 10)
         self._fit_height()
 
     def show_facts(self, facts: Mapping[str, Any]) -> None:

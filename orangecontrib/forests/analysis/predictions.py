@@ -1,0 +1,122 @@
+"""A table with a model's predictions, and with where they should not be trusted."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from Orange.base import Model
+from Orange.data import ContinuousVariable, DiscreteVariable, Table, Variable
+
+from ..engine.coding import Array, dense
+from ..engine.errors import InputError
+from ..engine.work import Progress, part, silent
+from ..learners import EnsembleModel
+from ..learners.matching import read_variables
+from ..learners.tables import with_metas
+from ..learners.targets import by_target, decided
+from .applicability import fit_applicability, out_of_range_column, training_ranges
+from .intervals import bound_columns, calibration_coverage, coverage, tails
+from .ranges import range_table
+from .scoring import outputs_of, own_decisions, read_target, training_table, variables_of
+
+Columns = list[tuple[Variable, Array]]
+NO_YES = ("no", "yes")
+
+
+@dataclass(frozen=True)
+class Predictions:
+    table: Table
+    added: tuple[Variable, ...]  # the new metas
+    ranges: pd.DataFrame | None
+    notes: list[str]
+    warnings: list[str]
+
+
+def suffix_for(target: Variable, targets: Sequence[Variable]) -> str:
+    return f"_{target.name}" if len(targets) > 1 else ""
+
+
+def prediction_columns(outputs: Array, targets: Sequence[Variable], all_probabilities: bool) -> Columns:
+    columns: Columns = []
+    for target, own in zip(targets, by_target(outputs, targets), strict=True):
+        suffix = suffix_for(target, targets)
+        columns.append((target.copy(compute_value=None, name=f"prediction{suffix}"), decided(own, target)))
+        if target.is_continuous and not target.is_time:
+            columns[-1] = ContinuousVariable(f"prediction{suffix}"), own[:, 0]
+        elif target.is_discrete and all_probabilities:
+            columns += [
+                (ContinuousVariable(f"probability{suffix}_{label}"), own[:, k]) for k, label in enumerate(target.values)
+            ]
+        elif target.is_discrete:
+            columns.append((ContinuousVariable(f"probability{suffix}"), own.max(axis=1)))
+    return columns
+
+
+def predict_table(
+    model: Model,
+    table: Table,
+    chosen: Mapping[str, str] | None = None,
+    all_probabilities: bool = False,
+    level: float | None = None,
+    applicability: bool = False,
+    progress: Progress = silent,
+) -> Predictions:
+    """For any Orange model. `chosen` names the table's column for some of the model's variables."""
+    if not len(table):
+        raise InputError("The data has no rows.")
+    reading, notes, warnings = read_variables(variables_of(model), table, chosen), [], []
+    outputs = outputs_of(model, reading.x, part(progress, 0, 0.3))
+    columns = prediction_columns(outputs, model.domain.class_vars, all_probabilities)
+    if model.domain.has_discrete_class and not isinstance(model, EnsembleModel):
+        columns[0] = columns[0][0], own_decisions(model, reading.x)
+    if level is not None:
+        if not isinstance(model, EnsembleModel):
+            raise InputError("Intervals need a model from Random Forest or Boosted Trees.")
+        bounds = model.quantiles(reading.x, tails(level), part(progress, 0.3, 0.6))
+        columns += bound_columns(bounds, level)
+        notes.append(
+            _coverage_here(model, table, bounds, level) or calibration_coverage(model, level, part(progress, 0.6, 0.7))
+        )
+
+    if (ranges := training_ranges(model)) is not None:
+        culprits = ranges.furthest_out(reading.x, reading.foreign)
+        columns += [
+            (DiscreteVariable("extrapolates", NO_YES), culprits > 0),
+            (out_of_range_column(variables_of(model)), culprits),
+        ]
+        notes.append(f"Rows out of range, or with a new category: {np.count_nonzero(culprits):,} of {len(table):,}.")
+    if isinstance(model, EnsembleModel):
+        warnings.append(model.describe_unseen(model.unseen(reading)))
+    if applicability:
+        area = fit_applicability(model, progress=part(progress, 0.7, 0.85))
+        if area.dissimilarity is None:
+            warnings.append("A saved model has no training rows, which the area of applicability needs.")
+        else:
+            found = area.assess(reading.x, reading.foreign, -1, part(progress, 0.85, 1))
+            columns += list(zip(area.outputs, found, strict=True))[:2]
+            notes.append(f"Rows inside the area of applicability: {np.count_nonzero(found[1]):,}.")
+
+    x = reading.x
+    if any(rows.any() for rows in reading.foreign.values()):  # so that new categories count against the overlap
+        x = dense(x).copy()
+        for place, rows in reading.foreign.items():
+            x[rows, place] = -1
+    result = with_metas(table, columns)
+    added = result.domain.metas[len(table.domain.metas) :]
+    return Predictions(
+        result, added, range_table(model, prediction=x), [*filter(None, notes)], [*filter(None, warnings)]
+    )
+
+
+def _coverage_here(model: EnsembleModel, table: Table, bounds: Array, level: float) -> str:
+    """If the table has the target, on its rows that the model did not train on."""
+    with suppress(InputError):
+        observed, trained = read_target(model.target, table)[0], training_table(model)
+        unseen = ~np.isnan(observed) & (trained is None or ~np.isin(table.ids, trained.ids))
+        is_training_table = (~np.isnan(observed)).sum() == model.figure("n_rows")
+        if unseen.sum() >= 20 and not is_training_table:
+            share = coverage(bounds[unseen], observed[unseen])
+            return f"The {100 * level:g}% interval covers {share:.1%} of {unseen.sum():,} new rows with a target."
+    return ""

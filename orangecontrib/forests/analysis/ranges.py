@@ -1,0 +1,78 @@
+"""Each variable's range in training, beside its range in other rows. Trees cannot extrapolate."""
+
+import numpy as np
+import pandas as pd
+from Orange.base import Model
+from Orange.data import Variable
+
+from ..engine.coding import Array, Matrix, dense
+from ..learners import EnsembleModel
+from ..learners.figures import Figures, describe_rows
+from ..learners.matching import read_variables
+from ..learners.tables import MOSTLY_SAME, value_ranges
+from .frames import as_text
+from .metrics import ratio
+from .scoring import training_table, variables_of
+
+_NEEDED = ("ranges", "commonest_shares", "seen_levels")
+
+
+def training_figures(model: Model) -> Figures | None:
+    if isinstance(model, EnsembleModel):
+        return {name: model.figure(name) for name in (*_NEEDED, "validation_ranges") if model.has(name)}
+    table = training_table(model)
+    return (
+        None
+        if table is None
+        else describe_rows(read_variables(variables_of(model), table).x, np.zeros(1), variables_of(model))
+    )
+
+
+def seen_categories(figures: Figures, variables: tuple[Variable, ...]) -> dict[int, Array]:
+    """By categorical variable, the codes that training rows had."""
+    ends = np.cumsum([len(variable.values) if variable.is_discrete else 0 for variable in variables])
+    levels = np.split(figures["seen_levels"], ends[:-1])
+    return {place: np.flatnonzero(levels[place]) for place, variable in enumerate(variables) if variable.is_discrete}
+
+
+def range_table(
+    model: Model, validation: Matrix | None = None, prediction: Matrix | None = None
+) -> pd.DataFrame | None:
+    """The other rows are values of `variables_of(model)`. None if the model's training range is unknown.
+
+    Overlap is the share of the other rows' range, or of their categories, that training covers.
+    """
+    figures, variables = training_figures(model), variables_of(model)
+    if figures is None:
+        return None
+    seen, (lowest, highest) = seen_categories(figures, variables), figures["ranges"]
+    places = list(seen)
+    columns: dict[str, object] = {
+        "Training": _spans(variables, figures["ranges"], {place: len(seen[place]) for place in places})
+    }
+    for name, x in (("Validation", validation), ("Prediction", prediction)):
+        ranges = figures.get(f"{name.lower()}_ranges") if x is None else value_ranges(x)
+        if ranges is None:
+            continue
+        low, high = ranges
+        shared = np.minimum(high, highest) - np.maximum(low, lowest)
+        overlap, counts = np.where(high == low, shared >= 0, ratio(np.maximum(shared, 0), high - low)), {}
+        overlap[places] = np.nan
+        for place in places:
+            if x is None:  # a stored range lists no categories
+                break
+            levels = pd.Series(dense(x[:, [place]]).ravel()).dropna().unique()
+            counts[place], overlap[place] = len(levels), ratio(np.isin(levels, seen[place]).sum(), len(levels))
+        columns |= {name: _spans(variables, ranges, counts), f"{name} overlap (%)": 100 * overlap}
+    columns["95% the same"] = np.where(figures["commonest_shares"] >= MOSTLY_SAME, "yes", "")
+    return pd.DataFrame(columns, pd.Index([variable.name for variable in variables], name="Variable"))
+
+
+def _spans(variables: tuple[Variable, ...], ranges: Array, counts: dict[int, int]) -> list[str]:
+    def span(place: int, variable: Variable) -> str:
+        if variable.is_discrete:
+            return f"{counts[place]:,} categories" if place in counts else ""
+        write = variable.str_val if variable.is_time else as_text
+        return "" if np.isnan(ranges[0, place]) else " to ".join(map(write, ranges[:, place]))
+
+    return [span(place, variable) for place, variable in enumerate(variables)]

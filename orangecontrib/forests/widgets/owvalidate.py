@@ -1,0 +1,257 @@
+"""The Validate widget."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyqtgraph as pg
+from AnyQt.QtWidgets import QComboBox, QTabWidget
+from Orange.base import Model
+from Orange.data import Table
+from Orange.evaluation import Results
+from Orange.widgets import gui
+from Orange.widgets.settings import Setting
+from Orange.widgets.widget import Output
+
+from ..analysis.confusion import VIEWS, Confusion
+from ..analysis.diagnostics import score_name
+from ..analysis.frames import as_table
+from ..analysis.metrics import confusion_counts
+from ..analysis.splits import BLOCKS, FOLDS, GROUPS, HOLD_OUT, MAX_RUNS
+from ..analysis.summary import characteristics
+from ..analysis.validation import Validation, validate
+from ..learners import EnsembleModel
+from ..learners.tables import remarks
+from .common.base import Findings, Job
+from .common.controls import fill_combo, number, switch
+from .common.matrix_plot import CHARTS, MatrixPlot
+from .common.plots import ACCENT, MAIN, NEUTRAL
+from .common.splitting_widget import SplittingWidget
+from .common.views import FrameView, TextLabel, add
+
+_SCATTER, _RESIDUALS, _HISTOGRAM = "Observed against predicted", "Residuals", "Scores over runs"
+
+
+class OWValidate(SplittingWidget):
+    name = "Validate"
+    description = "Train on some rows and score on the others, with diagnostics to defend the model."
+    icon = "icons/validate.svg"
+    priority = 50
+    keywords = "validate, hold-out, cross-validation, spatial blocks, diagnostics, residuals"
+    graph_name = "plot.plotItem"
+
+    class Outputs:
+        model = Output("Model", Model)
+        results = Output("Evaluation Results", Results)
+        trained_data = Output("Trained Data", Table, default=True)
+        runs = Output("Runs", Table)
+        diagnostics = Output("Diagnostics", Table)
+
+    method = Setting(HOLD_OUT)
+    percent_held = Setting(10)
+    n_runs = Setting(1)
+    n_folds = Setting(5)
+    seed = Setting(0)
+    compare_spatial = Setting(True)
+    refit = Setting(False)
+    all_probabilities = Setting(False)
+    with_intervals = Setting(True)
+    level_percent = Setting(90.0)
+    auto_apply = Setting(True)
+    tab = Setting(0, schema_only=True)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.found: Validation | None = None
+        changed = self.settings_changed
+        box = gui.vBox(self.controlArea, "Validation rows")
+        self.add_split_controls(box, (HOLD_OUT, FOLDS, GROUPS, BLOCKS))
+        self._hold_out_box = inner = gui.vBox(box)
+        number(
+            inner,
+            self,
+            "percent_held",
+            "Held out (%):",
+            (0, 50),
+            "The share of rows that the model does not train on.",
+            changed,
+        )
+        number(
+            inner,
+            self,
+            "n_runs",
+            "Runs:",
+            (1, MAX_RUNS),
+            "Repeat with other rows, to see how much the score varies.",
+            changed,
+        )
+        number(box, self, "seed", "Seed:", (0, 999_999), "Another seed picks other rows.", changed)
+        tip = "If the data has coordinates, score both with random splits and in spatial blocks."
+        switch(box, self, "compare_spatial", "Compare random and spatial", tip, changed)
+
+        box = gui.vBox(self.controlArea, "Outputs")
+        tip = "Otherwise the model is that of the run with the median score. The figures stay those of validation."
+        switch(box, self, "refit", "Refit the model on all rows", tip, changed)
+        switch(
+            box,
+            self,
+            "all_probabilities",
+            "Probabilities of all classes",
+            "Otherwise only the winning class's.",
+            changed,
+        )
+        tip = "Trained Data gains bounds that should hold this share of the observed values."
+        number(
+            box,
+            self,
+            "level_percent",
+            "Interval (%):",
+            (1.0, 99.9),
+            tip,
+            changed,
+            step=1,
+            decimals=1,
+            checked="with_intervals",
+            checkCallback=changed,
+        )
+        gui.rubber(self.controlArea)
+        gui.auto_apply(self.buttonsArea, self, commit=self.commit)
+
+        self.label = add(self.mainArea, TextLabel())
+        self.tabs = add(self.mainArea, QTabWidget(), 1)
+        self.views = {title: FrameView() for title in ("Diagnostics", "Runs", "Variables", "Model")}
+        page = gui.vBox(None, margin=4)
+        row = gui.hBox(page)
+        self.charts, self.targets = (
+            add(row, QComboBox(toolTip="What to plot."), 1),
+            add(row, QComboBox(toolTip="The target to plot.")),
+        )
+        self.charts.activated.connect(self._draw)
+        self.targets.activated.connect(self._offer_charts)
+        self.plot = add(page, MatrixPlot(), 1)
+        for title, view in self.views.items():
+            self.tabs.addTab(view, title)
+        self.tabs.insertTab(1, page, "Charts")
+        self.tabs.setCurrentIndex(self.tab)
+        self.tabs.currentChanged.connect(lambda index: setattr(self, "tab", index))
+        self.update_controls()
+        self.clear_results()
+
+    def update_controls(self) -> None:
+        super().update_controls()
+        self._hold_out_box.setVisible(self.method == HOLD_OUT)
+
+    def handleNewSignals(self) -> None:
+        self.commit.now()
+
+    def settings_changed(self) -> None:
+        self.update_controls()
+        if self.task is not None and not self.auto_apply:
+            self.stop()
+        self.commit.deferred()
+
+    @gui.deferred
+    def commit(self) -> None:
+        data, learner = self.data, self.learner
+        if data is None or learner is None:
+            self.stop()
+            return
+        self.clear_results()
+        scheme = replace(self.scheme(), share=self.percent_held / 100, n_runs=self.n_runs, seed=self.seed)
+        options = (
+            self.refit,
+            self.level_percent / 100 if self.with_intervals else None,
+            self.all_probabilities,
+            self.compare_spatial,
+        )
+
+        def work(job: Job) -> tuple[Any, ...]:
+            found = validate(data, learner, scheme, *options, job)
+            facts = (
+                characteristics(found.model) if isinstance(found.model, EnsembleModel) else {"Model": found.model.name}
+            )
+            return found, facts, remarks(data)
+
+        self.run(work, lambda result: self._show(*result))
+
+    def _show(self, found: Validation, facts: dict[str, str], about_data: Any) -> None:
+        self.found, self._facts = found, facts
+        self.label.setText(found.description)
+        for title, frame in (("Diagnostics", found.diagnostics), ("Runs", found.runs), ("Variables", found.ranges)):
+            self.views[title].show_frame(frame)
+        self.views["Model"].show_facts(facts)
+        targets = found.trained_data.domain.class_vars
+        fill_combo(self.targets, [target.name for target in targets], 0)
+        self.targets.setVisible(len(targets) > 1)
+        self._offer_charts()
+        self.tell(found.warnings + about_data.warnings, about_data.notes)
+        self.Outputs.model.send(found.model)
+        self.Outputs.results.send(found.results)
+        self.Outputs.trained_data.send(found.trained_data)
+        self.Outputs.runs.send(as_table(found.runs, "Runs"))
+        self.Outputs.diagnostics.send(as_table(found.diagnostics, "Diagnostics"))
+
+    def _offer_charts(self) -> None:
+        if self.found is not None:
+            target = self.found.trained_data.domain.class_vars[self.targets.currentIndex()]
+            charts = [
+                *(CHARTS if target.is_discrete else (_SCATTER, _RESIDUALS)),
+                *[_HISTOGRAM] * (len(self.found.runs) > 1),
+            ]
+            fill_combo(self.charts, charts, 0)
+            self._draw()
+
+    def _draw(self) -> None:
+        if (found := self.found) is None:
+            return
+        targets, place, chart = (
+            found.trained_data.domain.class_vars,
+            self.targets.currentIndex(),
+            self.charts.currentText(),
+        )
+        target, observed, predicted = targets[place], found.observed[:, place], found.predicted[:, place]
+        self.plot.reset()
+        self.plot.plotItem.invertY(chart in CHARTS)
+        if chart in CHARTS:
+            counts = confusion_counts(observed, predicted, len(target.values))
+            self.plot.show_confusion(Confusion("", target.values, counts, ""), chart, VIEWS[0], ())
+        elif chart == _HISTOGRAM:
+            scores = found.runs[score_name(targets)]
+            heights, edges = np.histogram(scores.dropna(), bins="sturges")
+            self.plot.addItem(
+                pg.BarGraphItem(x0=edges[:-1], x1=edges[1:], height=heights, brush=MAIN, pen=self.plot.ink)
+            )
+            self.plot.addItem(
+                pg.InfiniteLine(np.nan_to_num(scores[found.runs["Median"]].item()), pen=pg.mkPen(ACCENT, width=3))
+            )
+            self.plot.label_axes(f"{score_name(targets)} on validation rows; the line is the median run", "Runs")
+            self.plot.frame_data(edges, [0, heights.max()])
+        else:
+            is_scatter = chart == _SCATTER
+            heights, both = observed if is_scatter else observed - predicted, np.concatenate([observed, predicted])
+            self.plot.addItem(pg.InfiniteLine((0, 0), angle=45 if is_scatter else 0, pen=NEUTRAL))
+            self.plot.add_points(predicted, heights)
+            self.plot.label_axes(
+                f"Predicted {target.name}", f"Observed {target.name}" if is_scatter else "Observed − predicted"
+            )
+            self.plot.frame_data(both if is_scatter else predicted, both if is_scatter else np.append(heights, 0))
+
+    def clear_results(self) -> None:
+        self.found = None
+        self.label.setText("Connect data and a learner." if self.data is None or self.learner is None else "")
+        for view in self.views.values():
+            view.show_frame(None)
+        self.charts.clear()
+        self.targets.hide()
+        self.plot.reset()
+
+    def findings(self) -> Findings:
+        if (found := self.found) is None:
+            return {}
+        return {
+            "Validation": found.description,
+            "Model": self._facts,
+            "Diagnostics": found.diagnostics,
+            **({"Runs": found.runs} if len(found.runs) > 1 else {}),
+            **({} if found.ranges is None else {"Variables": found.ranges}),
+        }
