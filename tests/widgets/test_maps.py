@@ -293,6 +293,7 @@ class TestMapView(MapCase):
         assert self.colour_at(0.5, 0.5) == (68, 1, 84, 255)  # the ends of viridis
         assert self.colour_at(19.5, 19.5) == (253, 231, 37, 255)
         assert self.colour_at(-0.3, 5)[3] == 0
+        self.widget.map.plotItem.vb.sigRangeChangedManually.emit([True, True])
         self.widget.map.setRange(xRange=(WEST + 192, WEST + 194), yRange=(NORTH - 194, NORTH - 192))
         assert (self.drawn() == (253, 231, 37, 255)).all()
 

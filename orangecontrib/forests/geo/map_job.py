@@ -121,7 +121,7 @@ class MapJob:
         model, variables = self.model, variables_of(self.model)
         if tuple(self.feeds) != variables:
             x = dense(Table.from_numpy(Domain(list(self.feeds)), x).transform(Domain(variables)).X)
-            x[np.isinf(x)] = np.nan  # as where a band ratio divides by zero
+            x = np.where(np.isinf(x), np.nan, x)  # as where a band ratio divides by zero
         unseen = {variables.index(v): rows for v, rows in foreign.items() if v in variables and rows.any()}
         if isinstance(model, EnsembleModel):
             unseen = model.unseen(Reading(x, unseen))

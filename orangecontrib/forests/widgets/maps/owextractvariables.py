@@ -2,20 +2,22 @@
 
 import numpy as np
 import pandas as pd
+from AnyQt.QtWidgets import QComboBox
 from Orange.data import Table
 from Orange.widgets import gui
 from Orange.widgets.settings import Setting
 from Orange.widgets.widget import Input, MultiInput, Output
 
 from ...engine.errors import listed
+from ...geo import dated
 from ...geo.extraction import Extraction, extract
 from ...geo.marks import describe_origin
 from ...geo.stack import RasterStack
 from ...learners.matching import kind_of
 from ...learners.tables import value_ranges
 from ..common.base import Findings, ForestWidget, Job
-from ..common.controls import choice, number, switch
-from ..common.views import FrameView, TextLabel, add
+from ..common.controls import choice, fill_combo, number, switch
+from ..common.views import FrameView, TextLabel, add, tooltip
 from .entries import cell_size_entry
 from .signals import Connected, handlers
 
@@ -46,6 +48,7 @@ class OWExtractVariables(ForestWidget):
     cell_size = Setting(0.0, schema_only=True)
     most_per_class = Setting(1000)
     drop = Setting("With no raster value")
+    date_field = Setting("", schema_only=True)
 
     def __init__(self) -> None:
         super().__init__()
@@ -76,6 +79,12 @@ class OWExtractVariables(ForestWidget):
         spin.setSpecialValueText("All")
         tip = "Keep every row if you will predict for these features."
         choice(gui.vBox(self.controlArea, "Leave out rows"), self, "drop", list(DROPS), tip, self._extract)
+        self.date_box = gui.vBox(self.controlArea, "Date field")
+        self.date_fields = add(
+            self.date_box, QComboBox(toolTip=tooltip("Each sample takes the period that holds its date."))
+        )
+        self.date_fields.activated.connect(self._on_date_field)
+        self.date_box.hide()
         gui.rubber(self.controlArea)
 
         self.label = add(self.mainArea, TextLabel())
@@ -90,6 +99,14 @@ class OWExtractVariables(ForestWidget):
     set_distances, insert_distances, remove_distances = handlers(Inputs.distances, "distances")
 
     def handleNewSignals(self) -> None:
+        is_dated = self.features is not None and dated.span_of(self.rasters.stack) is not None
+        names = ["(automatic)", *(dated.date_fields(self.features) if is_dated else ())]
+        fill_combo(self.date_fields, names, names.index(self.date_field) if self.date_field in names else 0)
+        self.date_box.setVisible(is_dated)
+        self._extract()
+
+    def _on_date_field(self, index: int) -> None:
+        self.date_field = self.date_fields.currentText() if index else ""
         self._extract()
 
     def _extract(self) -> None:
@@ -106,6 +123,7 @@ class OWExtractVariables(ForestWidget):
             "fields": self.fields or not len(stack),
             "coordinates": self.coordinates,
             "drop": DROPS[self.drop],
+            "date_field": self.date_field if self.date_fields.currentIndex() > 0 else None,
         }
 
         def work(job: Job) -> tuple[Extraction, pd.DataFrame]:

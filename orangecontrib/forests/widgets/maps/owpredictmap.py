@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from AnyQt.QtCore import Qt
 from Orange.base import Model
 from Orange.data import Table, Variable
 from Orange.widgets import gui
@@ -13,18 +14,20 @@ from Orange.widgets.settings import Setting
 from Orange.widgets.widget import Input, MultiInput, Output
 
 from ...engine.errors import InputError, listed
+from ...geo import dated
 from ...geo.crs import unit_of
+from ...geo.dated_maps import predict_dated_maps
 from ...geo.distances import DistanceLayer
 from ...geo.features import distance_names, files_of
 from ...geo.feeds import Layer, inputs_of
-from ...geo.mapping import MapResult, predict_map
+from ...geo.mapping import MapResult
 from ...geo.stack import RasterStack
 from ...geo.writing import copy_map
 from ...learners.model import EnsembleModel
 from ...learners.presence import presence_class
 from ..common.base import Findings, Job
 from ..common.controls import button, number, switch
-from ..common.views import TextLabel, add
+from ..common.views import TextLabel, add, tooltip
 from .entries import cell_size_entry
 from .feed_sheet import CONSTANT, HEADERS, feed_rows, typical_value
 from .saving import SavingWidget
@@ -57,6 +60,7 @@ class OWPredictMap(SavingWidget):
     chosen: dict[str, str] = Setting({}, schema_only=True)
     constants: dict[str, str] = Setting({}, schema_only=True)
     cell_size = Setting(0.0, schema_only=True)
+    dates = Setting("", schema_only=True)
     probabilities = Setting(False)
     intervals = Setting(False)
     coverage = Setting(90)
@@ -78,6 +82,11 @@ class OWPredictMap(SavingWidget):
         number(
             box, self, "threshold", "Threshold:", (0.0, 1.0), tip, self._changed, decimals=3, controlWidth=110
         ).setSpecialValueText("Automatic")
+        self.dates_box = gui.vBox(box)
+        tip = tooltip("One map for each, such as 2010-07-01, 2020-07-01.")
+        gui.lineEdit(
+            self.dates_box, self, "dates", "Dates:", orientation=Qt.Horizontal, callback=self._changed, tooltip=tip
+        )
         box = gui.vBox(self.controlArea, "Further layers")
         switch(box, self, "probabilities", "Probability of each class", "A band for each class.", self._changed)
         tip = "The bounds that should hold this share of the true values."
@@ -160,6 +169,7 @@ class OWPredictMap(SavingWidget):
             isinstance(model, EnsembleModel) and all(each.is_continuous for each in targets)
         )
         self.controls.coverage.setEnabled(self.controls.intervals.isEnabled() and self.intervals)
+        self.dates_box.setVisible(dated.span_of(self.rasters.stack) is not None)
         self.stop()
         self.commit.deferred()
 
@@ -179,6 +189,7 @@ class OWPredictMap(SavingWidget):
             "constants": constants,
             "cell_size": self.cell_size or None,
             "area": self.area,
+            "dates": self.dates,
             "interval": self.coverage / 100 if self.controls.coverage.isEnabled() else None,
             "probabilities": self.probabilities,
             "applicability": self.applicability,
@@ -190,7 +201,9 @@ class OWPredictMap(SavingWidget):
             # A draft, so that trying another setting never replaces a map that was saved.
             folder = TemporaryDirectory(prefix="orange-map-", ignore_cleanup_errors=True)
             try:
-                return predict_map(model, stack, Path(folder.name, _DRAFT), distances, **options, progress=job), folder
+                return predict_dated_maps(
+                    model, stack, Path(folder.name, _DRAFT), distances, **options, progress=job
+                ), folder
             except BaseException:
                 folder.cleanup()
                 raise
