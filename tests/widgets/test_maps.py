@@ -279,6 +279,7 @@ class TestMapView(MapCase):
     widget_class = OWMapView
 
     def drawn(self):
+        self.widget.resize(self.widget.sizeHint())
         self.widget.show()
         self.process_events(lambda: not self.widget.map.busy, base.TIMEOUT)
         return self.widget.map.image.image

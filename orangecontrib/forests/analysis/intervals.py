@@ -24,8 +24,12 @@ def tails(level: float) -> list[float]:
     return [round((1 - level) / 2, 10), round((1 + level) / 2, 10)]
 
 
+def quantile_name(quantile: float) -> str:
+    return f"P{'0' * (quantile < 0.1)}{100 * quantile:g}"
+
+
 def bound_columns(bounds: Array, level: float) -> list[tuple[Variable, Array]]:
-    names = [f"prediction_P{'0' * (quantile < 0.1)}{100 * quantile:g}" for quantile in tails(level)]
+    names = [f"prediction_{quantile_name(quantile)}" for quantile in tails(level)]
     return [(ContinuousVariable(name), values) for name, values in zip(names, bounds.T, strict=True)]
 
 

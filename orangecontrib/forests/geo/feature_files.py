@@ -80,11 +80,12 @@ def read_layer(
     crs: object = None,
     as_text: Collection[str] = (),
     decimal: str | None = None,
+    needed: Collection[str] | None = None,
 ) -> Table:
     """A vector layer as features, or a CSV or Excel table as it is. No roles are chosen yet."""
     path = Path(path)
     if is_table(path):
-        table, name = read_table(path, layer, as_text, decimal=decimal), path.stem
+        table, name = read_table(path, layer, as_text, needed, decimal), path.stem
     else:
         layers = _layers(path)
         (place,) = [0] if layer is None and len(layers) == 1 else match_names([layer or ""], list(layers))

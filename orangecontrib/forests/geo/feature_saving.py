@@ -22,11 +22,17 @@ from .stack import unique_names
 DRIVERS = {".gpkg": "GPKG", ".shp": "ESRI Shapefile", ".geojson": "GeoJSON", ".gdb": "OpenFileGDB"}
 
 
+def check_features_name(path: PathLike) -> None:
+    if Path(path).suffix.lower() not in (endings := [*DRIVERS, ".zip", *TABLE_SUFFIXES]):
+        raise InputError(f"Cannot write {path}: its name must end in one of {listed(endings, 9)}.")
+
+
 def save_features(table: Table, path: PathLike, layer: str | None = None) -> list[str]:
     """Write features in the format of the path's ending, and return what that format changed.
 
     In a GeoPackage or a geodatabase, other layers are kept.
     """
+    check_features_name(path)
     path, suffix = Path(path), Path(path).suffix.lower()
     shapes, fields = shapes_of(table), own_fields(table)
     if suffix in TABLE_SUFFIXES:
@@ -35,10 +41,6 @@ def save_features(table: Table, path: PathLike, layer: str | None = None) -> lis
         needs_column = shapes.crs and suffix != ".tab" and "crs" not in table.domain
         write_table(with_metas(table, [(StringVariable("crs"), stated)]) if needs_column else table, path)
         return []
-    if suffix not in DRIVERS and suffix != ".zip":
-        raise InputError(
-            f"Cannot write '{path.name}'. Its name must end in {listed([*DRIVERS, '.zip', '.csv', '.xlsx'], 8)}."
-        )
     is_shapefile, notes = suffix in (".shp", ".zip"), []
     if is_shapefile and len(set(shapely.get_dimensions(shapes.shapes)) - {-1}) > 1:
         raise InputError("A shapefile cannot mix points, lines and polygons. Save as a GeoPackage.")

@@ -45,13 +45,22 @@ def class_field(table: Table) -> Variable | None:
     return value if name is None or (value is not None and (texts_of(table, name) == "").all()) else name
 
 
+def _describes_sample(table: Table, field: Variable, classes: Variable) -> bool:
+    """Training samples come with their cell counts and their class's colour. A band may be named red too."""
+    name = folded(field.name).removesuffix("_field")
+    if name in ("red", "green", "blue"):
+        return bool(pd.Series(table.get_column(field)).groupby(texts_of(table, classes)).nunique().max() <= 1)
+    return name in ("count", "classcode", "classname")
+
+
 def default_roles(table: Table) -> dict[str, str]:
     """By field: "predictor", "target" or "meta"."""
     domain, classes = table.domain, None if table.domain.class_vars else class_field(table)
     roles = {column.name: "meta" for column in columns_of(domain)}
-    if classes is not None:  # the other fields of training samples are colours and counts
-        return roles | {classes.name: "target"}
     predictors = [v for v in domain.attributes if not is_bookkeeping(v.name) and v != group_column(table)]
+    if classes is not None:
+        predictors = [v for v in predictors if not _describes_sample(table, v, classes)]
+        return roles | {v.name: "predictor" for v in predictors} | {classes.name: "target"}
     return roles | {v.name: "predictor" for v in predictors} | {v.name: "target" for v in domain.class_vars}
 
 
@@ -65,6 +74,8 @@ def assign_fields(
 ) -> Table:
     """The table with each field in its role. Those that are not named have their default one."""
     domain, chosen = table.domain, default_roles(table)
+    if not domain.class_vars and "target" in (roles or {}).values():
+        chosen = {name: "meta" if role == "target" else role for name, role in chosen.items()}
     chosen |= {find_column(domain, name).name: "meta" for name in ignore}
     chosen |= {find_column(domain, name).name: role for name, role in (roles or {}).items()}
     if target is not None:

@@ -18,6 +18,7 @@ from ..engine.voting import winners
 from ..engine.work import Cancelled, Progress, blocks, in_parallel, silent
 from ..learners.matching import Reading
 from ..learners.model import EnsembleModel, ForestModel
+from ..learners.targets import by_target, decided
 from .cells import covered
 from .distances import Ruler
 from .feeds import Coordinate, category_codes, computed
@@ -162,9 +163,8 @@ def _outputs(model: Model, x: Array, check: Progress) -> tuple[list[Array], list
     """A column for each target, and one for each class."""
     targets = model.domain.class_vars
     if isinstance(model, EnsembleModel):
-        ends = np.cumsum([len(target.values) if target.is_discrete else 1 for target in targets])
-        parts = list(zip(targets, np.split(model.outputs(x, check), ends[:-1], axis=1), strict=True))
-        predictions = [each.argmax(axis=1) if target.is_discrete else each[:, 0] for target, each in parts]
+        parts = list(zip(targets, by_target(model.outputs(x, check), targets), strict=True))
+        predictions = [decided(each, target) for target, each in parts]
         return predictions, [column for target, each in parts if target.is_discrete for column in each.T]
     table = Table.from_numpy(Domain(variables_of(model), targets), x, np.full((len(x), len(targets)), np.nan))
     if not model.domain.has_discrete_class:

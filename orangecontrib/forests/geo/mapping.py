@@ -15,6 +15,7 @@ from Orange.base import Model
 from Orange.data import ContinuousVariable, DiscreteVariable, Table, Variable
 
 from ..analysis.applicability import IN_RANGE, Applicability, fit_applicability
+from ..analysis.intervals import quantile_name, tails
 from ..analysis.presence import held_out_threshold
 from ..engine.coding import Array
 from ..engine.errors import InputError, listed
@@ -149,11 +150,9 @@ def within(grid: Grid, area: Shapes | None) -> tuple[Grid, Array | None]:
 def _levels(model: Model, interval: float | None, progress: Progress) -> list[float]:
     if interval is None:
         return []
-    if not 0 < interval < 1:
-        raise InputError(f"An interval is a share between 0 and 1, such as 0.9, not {interval:g}.")
     if not isinstance(model, EnsembleModel):
         raise InputError("Intervals need a model from Random Forest or Boosted Trees.")
-    levels = [(1 - interval) / 2, (1 + interval) / 2]
+    levels = tails(interval)
     model.quantiles(np.zeros((1, len(model.variables))), levels, progress)  # calibrates once, before the threads
     return levels
 
@@ -179,16 +178,12 @@ def _products(model: Model, levels: list[float], probabilities: bool, trust: App
     wide = not 1e-60 < variance < 1e60
     products = [Product("", targets, wide)]
     for level in levels:
-        suffix = f"_{level_name(level)}"
+        suffix = f"_{quantile_name(level)}"
         products.append(Product(suffix, [target.copy(name=target.name + suffix) for target in targets], wide))
     if probabilities:
         names = [f"{target.name} ({label})" for target in targets if target.is_discrete for label in target.values]
         products.append(Product("_probability", [ContinuousVariable(name) for name in names]))
     return products + [Product(f"_{each.name}", [_styled(each)]) for each in (trust.outputs if trust else [])]
-
-
-def level_name(level: float) -> str:
-    return f"P{round(100 * level, 3):02g}"
 
 
 def _styled(variable: Variable) -> Variable:

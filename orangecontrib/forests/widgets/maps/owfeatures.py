@@ -195,6 +195,14 @@ class OWFeatures(ForestWidget):
 
     def _rows(self, located: Table, table: Table | None) -> list[list[Cell]]:
         roles, head, rows = default_roles(located) | self.roles, located[:200], []
+        if table is not None:
+            roles = {
+                v.name: role
+                for role, group in zip(
+                    ROLES, (table.domain.attributes, table.domain.class_vars, table.domain.metas), strict=True
+                )
+                for v in group
+            }
         for each in self._fields:
             kind = self.kinds.get(each.name, kind_of(each)) if table is None else kind_of(table.domain[each.name])
             kinds = list(dict.fromkeys([kind_of(each), "numeric", "categorical"]))

@@ -165,9 +165,7 @@ class OWPredictMap(SavingWidget):
             any(each.is_discrete for each in targets) and presence_class(model) is None
         )
         self.controls.threshold.setEnabled(len(targets) == 1 and targets[0].is_discrete and len(targets[0].values) == 2)
-        self.controls.intervals.setEnabled(
-            isinstance(model, EnsembleModel) and all(each.is_continuous for each in targets)
-        )
+        self.controls.intervals.setEnabled(isinstance(model, EnsembleModel) and model.domain.has_continuous_class)
         self.controls.coverage.setEnabled(self.controls.intervals.isEnabled() and self.intervals)
         self.dates_box.setVisible(dated.span_of(self.rasters.stack) is not None)
         self.stop()
