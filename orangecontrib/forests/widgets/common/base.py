@@ -45,6 +45,7 @@ class ForestWidget(OWWidget, ConcurrentWidgetMixin, openclass=True):  # type: ig
     #: Whether tasks wait for the tree kernels, which are compiled once for each installation.
     needs_kernels = True
     preferred_size = (900, 580)
+    _finished: tuple[Callable[[Any], object], Any] | None = None
 
     class Error(OWWidget.Error):
         data_error = Msg("{}")
@@ -82,10 +83,19 @@ class ForestWidget(OWWidget, ConcurrentWidgetMixin, openclass=True):  # type: ig
         self.start(work)
 
     def on_done(self, result: tuple[Callable[[Any], object], Any]) -> None:
+        self._finished = result
+
+    def _on_task_done(self, future: Any) -> None:
+        """Orange forbids starting a task from `on_done`, so results are shown after it: one step can start the next."""
+        self._finished = None
+        super()._on_task_done(future)
+        result, self._finished = self._finished, None
+        if result is not None:
+            self.on_partial_result(result)
+
+    def on_partial_result(self, result: tuple[Callable[[Any], object], Any]) -> None:
         show, found = result
         show(found)
-
-    on_partial_result = on_done
 
     def on_exception(self, ex: Exception) -> None:
         self.withdraw()
