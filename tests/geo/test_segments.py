@@ -127,6 +127,7 @@ def test_new_segments_follow_edges_and_leave_no_data_out(tmp_path, monkeypatch, 
     assert overlaps.max(axis=1).sum() / overlaps.sum() > 0.97
     if method == "felzenszwalb":  # a field that crosses a seam stays whole
         assert (overlaps.max(axis=0) / overlaps.sum(axis=0)).min() > 0.8
+        assert np.median(found.source.counts) >= 30
     else:
         assert 15 < np.median(found.source.counts) < 45
     assert found.rasters.names[:2] == ["image_b1_mean", "image_b2_mean"]

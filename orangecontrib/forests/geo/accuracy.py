@@ -4,6 +4,7 @@ The estimators are written as stratified means and ratios. Where the strata are 
 of the paper. They stay unbiased for a sample that was drawn on an earlier version of the map (Stehman 2014).
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from statistics import NormalDist
 
@@ -39,6 +40,25 @@ class Assessment:
     shares: pd.DataFrame
     warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+
+    def summary(self) -> pd.DataFrame:
+        """`classes` as it is published: each estimate with its margin."""
+        classes = self.classes
+
+        def written(name: str, margin: str, write: Callable[[float], str]) -> list[str]:
+            pairs = zip(classes[name], classes[margin], strict=True)
+            return ["" if np.isnan(value) else f"{write(value)} ± {write(half)}" for value, half in pairs]
+
+        digits = int(np.clip(3 - np.floor(np.log10(classes["Mapped area"].max())), 0, 12))
+        area = f"{{:,.{digits}f}}".format
+        columns = {
+            "Points": classes["Points"],
+            "User's accuracy": written("User's", "User's ±", "{:.1%}".format),
+            "Producer's accuracy": written("Producer's", "Producer's ±", "{:.1%}".format),
+            "Mapped area": classes["Mapped area"].map(area),
+            "Adjusted area": written("Adjusted area", "Area ±", area),
+        }
+        return pd.DataFrame(columns, classes.index)
 
 
 def estimate(

@@ -1,6 +1,7 @@
 """Continuous change detection: a dated stack becomes each cell's stable periods and the breaks between them."""
 
 import hashlib
+import shutil
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
@@ -15,7 +16,7 @@ from Orange.data import ContinuousVariable, Table
 from ..engine.coding import Array
 from ..engine.errors import InputError
 from ..engine.work import Progress, blocks, in_parallel, nth_part, part, silent
-from ..learners.files import PathLike
+from ..learners.files import PathLike, writing
 from . import cold
 from .cells import covered
 from .change_file import (
@@ -37,7 +38,7 @@ from .mapping import within
 from .observations import SCALES, Observations, choose_observations
 from .series import date_entries, find_series
 from .stack import Band, RasterStack
-from .writing import Product, windows_of, write_products
+from .writing import Product, copy_map, windows_of, write_products
 
 SUFFIX = ".changes"
 HOW_TO_INSTALL = (
@@ -64,7 +65,7 @@ class History(NamedTuple):
                 "From": [iso(day) for day in periods["start"]],
                 "To": [iso(day) for day in periods["end"]],
                 "Break": [iso(day) if day else "" for day in periods["broken"]],
-                "Observations": periods["observations"],
+                "Clear": periods["observations"],
                 "RMSE": periods["rmse"][:, band],
                 "Change": np.where(periods["broken"] > 0, periods["magnitude"][:, band], np.nan),
             }
@@ -85,6 +86,13 @@ class ChangeAnalysis:
         return read_history(self.observations, self.file.grid, row, column, progress)._replace(
             periods=next(iter(self.file.periods(Window(row, column, 1, 1))))[0]
         )
+
+    def save(self, path: PathLike) -> list[Path]:
+        """Copy the periods to another .changes file, and the breaks beside it."""
+        path, inputs = _free_path(path), self.rasters.files
+        breaks = copy_map(self.breaks, self.file.path.stem, path.with_suffix(".tif"), inputs)
+        _copy(self.file.path, path)
+        return [path, *breaks]
 
     def facts(self) -> dict[str, object]:
         counts = {"Cells analysed": self.counts["fitted"], "Cells with a break": self.counts["changed"]}
@@ -125,6 +133,7 @@ def detect_changes(
     probability: float = 0.99,
     consecutive: int = 6,
     penalty: float = 20,
+    earlier: Sequence[Path] = (),
     n_jobs: int | None = -1,
     progress: Progress = silent,
 ) -> ChangeAnalysis:
@@ -132,14 +141,13 @@ def detect_changes(
 
     `dates` corrects the dates of files or bands, by name; `choose_observations` tells of the next four.
     A break is `consecutive` observations in a row that the curve leaves unexplained with this `probability`.
+    If one of the `earlier` files has this analysis, it is copied.
     """
     if not cold.is_installed():
         raise InputError(HOW_TO_INSTALL)
     if not (0 < probability < 1 and consecutive in range(1, 12) and penalty >= 0):
         raise InputError("The probability is between 0 and 1, a break needs 1 to 11 observations, the penalty is ≥ 0.")
-    path = Path(path).absolute()
-    if path.suffix != SUFFIX or (path.exists() and stored_fingerprint(path) is None):
-        raise InputError(f"Cannot keep the analysis in {path}. Choose a new file whose name ends in {SUFFIX}.")
+    path = _free_path(path)
     if isinstance(images, RasterStack):
         series = find_series(date_entries(images, masks, dates))
         images = choose_observations(series, bands, mask, coding, scale, part(progress, 0, 0.01))
@@ -147,7 +155,9 @@ def detect_changes(
     options = cold.Options(float(probability), int(consecutive), float(penalty), images.screening)
     side = next((s for s in (128, 64, 32) if s * s * len(images.days) * len(images.names) <= _VALUES_PER_TILE), 16)
     file = PeriodFile(path, _fingerprint(images, grid, polygons, options), grid, side)
-    if stored_fingerprint(path) != file.fingerprint:
+    if same := next((each for each in (path, *earlier) if stored_fingerprint(each) == file.fingerprint), None):
+        _copy(same, path)
+    else:
         tally: Counter[str] = Counter()
         about: dict[str, object] = {"fingerprint": file.fingerprint, "bands": images.names, "counts": tally}
         about |= {"crs": grid.crs, "transform": grid.transform[:6], "shape": (grid.height, grid.width), "tile": side}
@@ -169,6 +179,19 @@ def detect_changes(
             f"Each needs {cold.FEWEST_OBSERVATIONS} clear observations within the scale."
         )
     return ChangeAnalysis(rasters, breaks, images, file, counts, warnings)
+
+
+def _free_path(path: PathLike) -> Path:
+    path = Path(path).absolute()
+    if path.suffix != SUFFIX or (path.exists() and stored_fingerprint(path) is None):
+        raise InputError(f"Cannot keep the analysis in {path}. Choose a new file whose name ends in {SUFFIX}.")
+    return path
+
+
+def _copy(original: Path, path: Path) -> None:
+    if stored_fingerprint(original) != stored_fingerprint(path):
+        with writing(path) as temporary:
+            shutil.copyfile(original, temporary)
 
 
 def _fingerprint(observations: Observations, grid: Grid, polygons: Array | None, options: cold.Options) -> str:

@@ -5,6 +5,7 @@ The children import this module, so it imports nothing else of the package.
 """
 
 import threading
+import time
 from importlib.util import find_spec
 from typing import Any, NamedTuple
 
@@ -96,6 +97,8 @@ class Fitters:
                 self._idle.append(self._all[-1])
             child = self._idle.pop()
             future = child.submit(fit_cells, days, cells, values, options)
+            while not (future.running() or future.done()):  # loky fails if it is closed before it takes up a task
+                time.sleep(0.001)
         try:
             periods = future.result()
         except BrokenProcessPool as error:

@@ -34,11 +34,11 @@ def widened(window: Window, margin: int, grid: Grid) -> tuple[Window, tuple[slic
     return wide, (slice(top - row, bottom - row), slice(left - column, right - column))
 
 
-def connected(labels: Array) -> Array:
-    """Numbered from 1. Cells that touch only at a corner are apart."""
+def connected(labels: Array, corners: bool) -> Array:
+    """Numbered from 1. `corners` joins cells that touch only diagonally."""
     from skimage.measure import label
 
-    return label(labels, background=0, connectivity=1).astype(np.int32)
+    return label(labels, background=0, connectivity=1 + corners).astype(np.int32)
 
 
 def by_colour(bands: Sequence[Band], grid: Grid) -> Labeller:
@@ -59,6 +59,7 @@ def write_segments(
     grid: Grid,
     labeller: Labeller,
     margin: int,
+    corners: bool,
     inputs: Iterable[Path] = (),
     n_jobs: int | None = -1,
     progress: Progress = silent,
@@ -71,7 +72,7 @@ def write_segments(
         wide, (rows, columns) = widened(window, margin, grid)
         labels = np.pad(labeller(wide), 1)[rows.start : rows.stop + 2, columns.start : columns.stop + 2]
         inner = labels[1:-1, 1:-1]
-        own = connected(inner)
+        own = connected(inner, corners)
         beyond = labels[0, 1:-1], labels[1:-1, 0], labels[-1, 1:-1], labels[1:-1, -1]
         sides: tuple[Any, ...] = np.s_[0], np.s_[:, 0], np.s_[-1], np.s_[:, -1]
         return own, [own[side] * (inner[side] == outer) for side, outer in zip(sides, beyond, strict=True)]

@@ -48,7 +48,7 @@ class Segmenter:
     def preview(self, window: Window) -> Array:
         """Rows by columns of labels, 0 where there is no segment."""
         if self.method != "ids":
-            return connected(self.labeller()(window))
+            return connected(self.labeller()(window), self.method in MAKING)
         (ids,) = read_window(self.image, self.image.grid(), window)
         return np.where(np.isnan(ids), 0, np.unique(ids, return_inverse=True)[1] + 1).reshape(window[2:])
 
@@ -58,8 +58,10 @@ class Segmenter:
         """The image itself if it holds ids. Otherwise they are written to a GeoTIFF."""
         if self.method == "ids":
             return self.image.bands[0]
-        margin, image = _MARGINS[self.method], self.image
-        return write_segments(path, image.grid(), self.labeller(), margin, [*image.files, *inputs], n_jobs, progress)
+        margin, corners, image = _MARGINS[self.method], self.method in MAKING, self.image
+        return write_segments(
+            path, image.grid(), self.labeller(), margin, corners, [*image.files, *inputs], n_jobs, progress
+        )
 
     def _label(self, window: Window) -> Array:
         from scipy.ndimage import distance_transform_edt
@@ -79,7 +81,7 @@ class Segmenter:
             count = max(1, round(absent.size / self.size))
             labels = slic(values, count, 0.1 * coarseness / spread, convert2lab=False, min_size_factor=0.25)
         else:
-            labels = felzenszwalb(values, 120 * coarseness, 0.5, self.size) + 1
+            labels = felzenszwalb(values, 60 * coarseness, 0.5, self.size) + 1
         return labels * ~absent
 
 
