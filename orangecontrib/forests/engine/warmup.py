@@ -12,12 +12,15 @@ import numba
 import numpy as np
 
 from .coding import Array
+from .dependence import Grids, sweep
 from .forest import grow_forest
 from .growing import grow_tree
 from .out_of_bag import out_of_bag
 from .parameters import ForestSettings
 from .permutation import losses_on_data, losses_out_of_bag, shuffles
 from .prediction import predict
+from .proximity import Neighbours
+from .shapley import shapley_values
 from .training import Training
 from .work import Progress, silent
 
@@ -65,7 +68,19 @@ def _exercise(x: Array) -> None:
         losses_on_data(fit.trees, training, np.zeros(1, np.intp), shuffles(len(x), 1, 0))
 
 
+def _exercise_explaining(x: Array) -> None:
+    training, variables = Training(x, x[:, 0].copy(), 0, np.zeros(1, np.bool_)), np.zeros(1, np.intp)
+    trees = grow_forest(training, ForestSettings(2, min_samples_leaf=1, bootstrap=False)).trees
+    sweep(trees, x[:2], Grids(x[:2], variables, np.array([2])), [[0]])
+    shapley_values(trees, x[:2], variables, np.ones(1))
+    neighbours = Neighbours.of(trees, x[:2])
+    neighbours.distances()
+    neighbours.squared_sums(neighbours)
+
+
 if __name__ == "__main__":
     _exercise(np.arange(2000.0)[:, None])
     _marker().touch()
+    _exercise_explaining(np.arange(2000.0)[:, None])
     _exercise(np.arange(70_000.0)[:, None])  # 32-bit codes, which few tables need
+    _exercise_explaining(np.arange(70_000.0)[:, None])
