@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
-from Orange.base import Model
+from Orange.base import RandomForestModel
 from Orange.data import Domain, Table, Variable
 
 from ..engine.boosting import staged_losses
@@ -24,6 +24,7 @@ from .figures import COVERAGE_LEVELS, Figures, describe_out_of_bag, describe_row
 from .files import PathLike
 from .matching import MismatchError, Reading, lineage, preprocess, read_variables, refuse_infinite, same_coding
 from .presence import best_threshold, presence_class
+from .single_tree import NoRows, SingleTree
 from .targets import by_target, class_counts, decisions
 
 _QUANTILE_FIGURES = ("quantile_targets", "quantile_samples", "quantile_places")
@@ -43,7 +44,7 @@ class Source:
     learner: Any
 
 
-class EnsembleModel(Model):
+class EnsembleModel(RandomForestModel):
     """What forests and boosted models share. The trees test `domain.attributes`; `variables` are
     the user's, and differ from those only where a preprocessor was connected."""
 
@@ -57,7 +58,8 @@ class EnsembleModel(Model):
         self.figures = dict(contents.figures)
         self.supports_multiclass = len(self.domain.class_vars) > 1
         self.source = source
-        self.instances = self.original_data = None if source is None else source.table
+        self.original_data = None if source is None else source.table
+        self.instances = NoRows.from_domain(self.original_domain) if source is None else source.table
         self.n_jobs = -1 if source is None else contents.params["n_jobs"]
 
     @property
@@ -65,6 +67,11 @@ class EnsembleModel(Model):
         if self.supports_multiclass:
             raise InputError("This needs a model with one target, but the model has several.")
         return self.domain.class_var
+
+    @property
+    def trees(self) -> list[SingleTree]:
+        """For Orange's Pythagorean Forest."""
+        return [SingleTree(self, number) for number in range(len(self.packed))]
 
     # Reading data
 
