@@ -1,0 +1,155 @@
+"""Response curves, interactions, SHAP values, proximity, the super model and the tree views."""
+
+import numpy as np
+from Orange.data import ContinuousVariable, DiscreteVariable, Domain, Table
+
+from orangecontrib.forests.analysis.contributions import contributions
+from orangecontrib.forests.analysis.curves import response_curves
+from orangecontrib.forests.analysis.interactions import interactions
+from orangecontrib.forests.analysis.proximity import distances, impute_variables, outlier_scores, proximity
+from orangecontrib.forests.analysis.subject import subject_of
+from orangecontrib.forests.analysis.super_model import SuperLearner
+from orangecontrib.forests.analysis.super_review import Review
+from orangecontrib.forests.learners import BoostedLearner, ForestLearner
+from orangecontrib.forests.learners.single_tree import SingleTree
+
+from .data import Arrays, halves, load
+from .harness import THREADS, Report, chosen, timed
+from .shap_peer import tree_explainer
+
+TABLES = ("california", "diamonds", "spambase", "letters")
+
+
+def run() -> None:
+    parts = {"curves": curves, "shap": shap_values, "proximity": neighbours, "imputing": imputing, "others": others}
+    for name in chosen(parts):
+        parts[name]()
+
+
+def pairs_of_models(arrays: Arrays):
+    """Ours and the peer's, with the same parameters."""
+    from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
+    from xgboost import XGBClassifier, XGBRegressor
+
+    forest, boosted = (
+        (RandomForestClassifier, XGBClassifier) if arrays.classifies else (RandomForestRegressor, XGBRegressor)
+    )
+    yield "forest", ForestLearner(n_jobs=THREADS), forest(**arrays.forest_parameters, n_jobs=THREADS, random_state=0)
+    yield "boosted", BoostedLearner(n_jobs=THREADS), boosted(n_jobs=THREADS)
+
+
+def labelled(arrays: Arrays) -> Table:
+    columns = [ContinuousVariable(f"x{place}") for place in range(arrays.x.shape[1])]
+    classes = [str(label) for label in range(arrays.y.max() + 1)] if arrays.classifies else None
+    target = DiscreteVariable("y", classes) if classes else ContinuousVariable("y")
+    return Table.from_numpy(Domain(columns, target), arrays.x, arrays.y)
+
+
+def curves() -> None:
+    """The first six variables, on the widget's default 1,000 rows and 50 points."""
+    from sklearn.inspection import partial_dependence
+
+    def compare(name, arrays, kind, learner, peer):
+        subject = subject_of(learner(labelled(arrays)), None, 1000)
+        peer.fit(arrays.x, arrays.y)
+        ours = timed(lambda: response_curves(subject, [f"x{place}" for place in range(6)]))
+        grids = [{place: curve.points} for place, curve in enumerate(ours.result)]
+        theirs = timed(
+            lambda: [
+                partial_dependence(peer, subject.x, list(grid), custom_values=grid, method="brute") for grid in grids
+            ],
+            warm_up=False,
+        )
+        report.add(name, kind, ours.seconds, theirs.seconds, theirs.seconds / ours.seconds)
+
+    with Report("Partial dependence", "table", "model", "ours s", "scikit-learn s", "×") as report:
+        for name in TABLES:
+            arrays = Arrays.of(name)
+            for models in pairs_of_models(arrays):
+                compare(name, arrays, *models)
+
+
+def shap_values() -> None:
+    """Every class. shap runs on one thread, so ours does too."""
+
+    def compare(name, kind, table, model, n_rows):
+        model.n_jobs, rows, peer = 1, table[:n_rows], tree_explainer(model.packed)
+        classes = table.domain.class_var.values if table.domain.has_discrete_class else [None]
+        ours = timed(lambda: np.stack([contributions(model, rows, label).values for label in classes], axis=-1))
+        theirs = timed(lambda: np.atleast_3d(peer.shap_values(rows.X, check_additivity=False)), warm_up=False)
+        gap = np.abs(ours.result - theirs.result)[..., -1].max() / np.abs(theirs.result).max()
+        report.add(name, kind, n_rows, ours.seconds, theirs.seconds, theirs.seconds / ours.seconds, float(gap))
+
+    with Report("SHAP values", "table", "model", "rows", "ours s", "shap s", "×", "relative difference") as report:
+        for name in ("california", "spambase", "letters"):
+            table = labelled(Arrays.of(name))
+            for kind, learner in (("forest", ForestLearner()), ("boosted", BoostedLearner())):
+                model = learner(table)
+                for n_rows in (1, 50):
+                    compare(name, kind, table, model, n_rows)
+
+
+def neighbours() -> None:
+    """The peer is scikit-learn's leaves multiplied as a sparse matrix. Growing the forest is not timed."""
+    from sklearn.preprocessing import OneHotEncoder
+
+    def compare(name, arrays):
+        _, learner, peer = next(pairs_of_models(arrays))
+        table, model = labelled(arrays), learner(labelled(arrays))
+        peer.fit(arrays.x, arrays.y)
+
+        def by_sparse_product():
+            marks = OneHotEncoder().fit_transform(peer.apply(arrays.x[:3000]))
+            return 1 - (marks @ marks.T).toarray() / len(peer)
+
+        ours, theirs = timed(lambda: distances(proximity(table[:3000], model))), timed(by_sparse_product)
+        scores = timed(lambda: outlier_scores(proximity(table, model)))
+        report.add(name, ours.seconds, theirs.seconds, theirs.seconds / ours.seconds, len(table), scores.seconds)
+
+    with Report("Proximity", "table", "3,000-row matrix s", "peer s", "×", "rows", "outlier scores s") as report:
+        for name in TABLES:
+            compare(name, Arrays.of(name))
+
+
+def imputing() -> None:
+    """A fifth of the values are hidden. Errors are relative to those of the mean or the commonest category."""
+
+    def compare(name, table):
+        hidden = (np.random.default_rng(0).random(table.X.shape) < 0.2) & ~np.isnan(table.X)
+        x = np.where(hidden, np.nan, table.X)
+        ours, errors = timed(lambda: impute_variables(Table.from_numpy(table.domain, x, table.Y))), []
+        for variable, truth, gaps, known, filled in zip(
+            table.domain.attributes, table.X.T, hidden.T, x.T, ours.result.T, strict=True
+        ):
+            if variable.is_discrete:
+                commonest = np.bincount(known[~np.isnan(known)].astype(int)).argmax()
+                errors.append(np.mean(filled[gaps] != truth[gaps]) / np.mean(commonest != truth[gaps]))
+            else:
+                errors.append(np.linalg.norm((filled - truth)[gaps]) / np.linalg.norm(np.nanmean(known) - truth[gaps]))
+        report.add(name, len(table), ours.seconds, float(np.mean(errors)))
+
+    with Report("Imputing", "table", "rows", "s", "relative error") as report:
+        for name in ("california", "diamonds", "adult", "letters", "votes", "diabetes"):
+            compare(name, halves(load(name), share=1)[0][:5000])
+
+
+def others() -> None:
+    from Orange.regression import LinearRegressionLearner
+
+    table = load("california")
+    model, members = (
+        ForestLearner(n_jobs=THREADS)(table),
+        [ForestLearner(), BoostedLearner(), LinearRegressionLearner()],
+    )
+    learner, subject = SuperLearner(members), subject_of(model, None, 1000)
+    names = [variable.name for variable in model.variables]
+    work = {
+        "Friedman's H, 36 pairs": lambda: interactions(subject, names),
+        "SHAP values, 2,000 rows": lambda: contributions(model, most_rows=2000),
+        "One whole tree for Tree Viewer": lambda: SingleTree(model, 0).root,
+        "Forest, boosting and a line, fitted once": lambda: [member(table) for member in members],
+        "Their super model, 5 folds, with scores": lambda: Review.of(learner.trial(table), learner).scores(),
+    }
+    with Report("On california, 20,640 rows", "work", "s") as report:
+        for name, task in work.items():
+            report.add(name, timed(task).seconds)

@@ -1,0 +1,228 @@
+"""A super model: any Orange learners, combined by what they predict for rows they did not train on."""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from Orange.base import Learner, Model
+from Orange.data import ContinuousVariable, Domain, Table
+from Orange.data.util import get_unique_names, get_unique_names_duplicates
+from scipy.optimize import nnls
+
+from ..engine.coding import Array, Matrix, dense
+from ..engine.errors import InputError
+from ..engine.work import Cancelled, Progress, blocks, nth_part, part, silent
+from ..learners import EnsembleLearner, EnsembleModel
+from ..learners.matching import MismatchError, read_variables, refuse_infinite
+from ..learners.tables import rows_with_target
+from .regions import Cut, best_members, find_regions, region_numbers
+from .scoring import decided
+from .splits import FOLDS, Scheme, split
+
+MEAN, WEIGHTS, REGIONS = "mean", "weights", "regions"
+METHODS = {MEAN: "Mean", WEIGHTS: "Cross-validated weights", REGIONS: "Best member in each region"}
+DEFAULT_NAME = "Super Model"
+
+
+@dataclass(frozen=True)
+class Blend:
+    cuts: list[Cut]
+    weights: Array  # regions by members
+
+    def __call__(self, x: Matrix, outputs: Array) -> Array:
+        """`outputs` are members by rows by outputs."""
+        return np.einsum("rm,mro->ro", self.weights[region_numbers(self.cuts, x)], outputs)
+
+
+def disagreement(outputs: Array) -> Array:
+    """For each row, the standard deviation of the members' predictions. With classes it is that of the
+    probabilities, scaled so that for two classes it is the same as for either one."""
+    return np.sqrt(outputs.var(axis=0).sum(axis=1) / min(outputs.shape[2], 2))
+
+
+class _MembersModel(Model):
+    def __init__(self, domain: Domain, members: Sequence[Model], name: str) -> None:
+        super().__init__(domain)
+        self.members, self.name, self.original_data = list(members), name, None
+
+    def member_outputs(self, x: Matrix) -> Array:
+        """Members by rows by outputs, for values of `domain.attributes`."""
+        if x.ndim != 2 or x.shape[1] != len(self.domain.attributes):
+            raise MismatchError(f"The model needs {len(self.domain.attributes)} columns, but got {x.shape[-1]}.")
+        table = Table.from_numpy(self._members_domain(), x, np.full(x.shape[0], np.nan))
+        return np.stack([_outputs(member, table) for member in self.members])
+
+    def _members_domain(self) -> Domain:
+        return self.domain
+
+    def data_to_model_domain(self, data: Table, progress_callback: Any = None) -> Table:
+        x = read_variables(self.domain.attributes, data).x
+        return Table.from_numpy(self.domain, x, np.full(len(data), np.nan), ids=data.ids)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.name!r}, {len(self.members)} members)"
+
+
+class SuperModel(_MembersModel):
+    def __init__(self, domain: Domain, members: Sequence[Model], blend: Blend, name: str) -> None:
+        super().__init__(domain, members, name)
+        self.blend = blend
+
+    def predict(self, X: Matrix) -> Array | tuple[Array, Array]:
+        outputs = self.blend(X, self.member_outputs(X))
+        return (decided(outputs, self.domain.class_var), outputs) if self.domain.has_discrete_class else outputs[:, 0]
+
+
+class DisagreementModel(_MembersModel):
+    """Predicts how far a super model's members disagree, so that whatever predicts rows or maps can show it."""
+
+    def __init__(self, model: SuperModel) -> None:
+        target = ContinuousVariable(get_unique_names(model.domain, "Disagreement"))
+        super().__init__(Domain(model.domain.attributes, target), model.members, f"{model.name} disagreement")
+        self._domain = model.domain
+
+    def _members_domain(self) -> Domain:
+        return self._domain
+
+    def get_backmappers(self, data: Table) -> tuple[None, list[int]]:
+        return None, []  # whatever target the data has, it is not this one
+
+    def predict(self, X: Matrix) -> Array:
+        return disagreement(self.member_outputs(X))
+
+
+def _outputs(model: Model, table: Table) -> Array:
+    """Probabilities in the order of the table's classes, or one column of predictions."""
+    if isinstance(model, EnsembleModel) and model.target is table.domain.class_var:
+        return model.outputs(model.read(table).x)
+    if not len(table):
+        return np.empty((0, len(table.domain.class_var.values) if table.domain.has_discrete_class else 1))
+    return model(table, Model.Probs) if table.domain.has_discrete_class else np.reshape(model(table), (-1, 1))
+
+
+@dataclass(frozen=True)
+class Trial:
+    """The members, trained on all rows, and their out-of-fold predictions. Any method can combine them."""
+
+    table: Table
+    names: list[str]
+    members: list[Model]
+    folds: list[Array]
+    outputs: Array  # members by rows by outputs
+    description: str
+    warnings: list[str]
+
+    @property
+    def y(self) -> Array:
+        return dense(self.table.Y).ravel()
+
+    def blend(self, method: str, n_regions: int, rows: Array, progress: Progress = silent) -> Blend:
+        """The combination with the least squared error (for classes, Brier score) in these rows."""
+        n_members, _, n_outputs = self.outputs.shape
+        if method == MEAN:
+            return Blend([], np.full((1, n_members), 1 / n_members))
+        y = self.y[rows, None]
+        errors = self.outputs[:, rows] - (y == np.arange(n_outputs) if self.table.domain.has_discrete_class else y)
+        if self.table.has_weights():
+            errors *= np.sqrt(self.table.W[rows]).reshape(-1, 1)
+        errors /= np.abs(errors).max() or 1
+        if method == WEIGHTS:
+            return Blend([], _convex_weights(errors.reshape(n_members, -1))[None])
+        x, losses = self.table.X[rows], np.square(errors).sum(axis=2).T
+        cuts = find_regions(x, self.table.domain.attributes, losses, n_regions, progress)
+        return Blend(cuts, np.eye(n_members)[best_members(cuts, x, losses)])
+
+    def model(self, method: str, n_regions: int, name: str, progress: Progress = silent) -> SuperModel:
+        domain, blend = self.table.domain, self.blend(method, n_regions, np.arange(len(self.table)), progress)
+        model = SuperModel(Domain(domain.attributes, domain.class_vars), self.members, blend, name)
+        model.original_data = self.table
+        return model
+
+    def held_out(self, method: str, n_regions: int, progress: Progress = silent) -> Array:
+        """The ensemble's outputs for each fold, combined by what the other folds say."""
+        outputs = np.empty(self.outputs.shape[1:])
+        for number, rows in enumerate(self.folds):
+            others = np.setdiff1d(np.arange(len(self.table)), rows)
+            blend = self.blend(method, n_regions, others, nth_part(progress, number, len(self.folds)))
+            outputs[rows] = blend(self.table.X[rows], self.outputs[:, rows])
+        return outputs
+
+
+def _convex_weights(errors: Array) -> Array:
+    """Weights of at least zero and summing to one that minimise the squares of the combined errors.
+
+    For such weights w, the multiple s w has the residual s² |errors w|² + (s - 1)², whose least
+    over s rises with |errors w|. So scaling the solution of plain non-negative least squares is exact.
+    """
+    triangle = np.asarray(np.linalg.qr(errors.T, mode="r"))
+    system = np.vstack([triangle / (np.linalg.norm(triangle, axis=0).min() or 1), np.ones(len(errors))])
+    weights = nnls(system, np.eye(len(system))[-1], maxiter=100 * len(errors))[0]
+    return weights / weights.sum()
+
+
+class SuperLearner(Learner):
+    __returns__ = SuperModel
+    supports_weights = True
+
+    def __init__(
+        self, learners: Sequence[Learner], method: str = WEIGHTS, n_folds: int = 5, n_regions: int = 4, seed: int = 0
+    ) -> None:
+        super().__init__()
+        if method not in METHODS:
+            raise InputError(f"Members are combined by {' or '.join(map(repr, METHODS))}, not by {method!r}.")
+        self.learners, self.method, self.name = list(learners), method, DEFAULT_NAME
+        self.n_folds, self.n_regions, self.seed = n_folds, n_regions, seed
+
+    def incompatibility_reason(self, domain: Domain) -> str | None:
+        if len(domain.class_vars) != 1:
+            return "A super model needs exactly one target variable. Choose it with Select Columns."
+        return None if self.learners else "Connect the learners to combine."
+
+    def __call__(self, data: Table, progress_callback: Any = None) -> SuperModel:
+        progress: Progress = progress_callback or silent
+        trial = self.trial(data, part(progress, 0, 0.95), validate=self.method != MEAN)
+        return trial.model(self.method, self.n_regions, self.name, part(progress, 0.95, 1))
+
+    def fit_storage(self, data: Table) -> SuperModel:
+        return self(data)
+
+    def trial(self, data: Table, progress: Progress = silent, validate: bool = True) -> Trial:
+        if reason := self.incompatibility_reason(data.domain):
+            raise InputError(reason)
+        table, target = rows_with_target(data), data.domain.class_var
+        refuse_infinite(table.X, table.domain.attributes)
+        splits = split(table, Scheme(FOLDS, n_folds=self.n_folds, seed=self.seed)) if validate else None
+        folds = [] if splits is None else splits.tests
+        names = get_unique_names_duplicates([learner.name for learner in self.learners])
+        outputs = np.full((len(names), len(table), len(target.values) if target.is_discrete else 1), np.nan)
+        members = []
+        for number, (name, learner) in enumerate(zip(names, self.learners, strict=True)):
+            report = nth_part(progress, number, len(names))
+            try:
+                members.append(_cross_fit(learner, table, folds, outputs[number], report))
+            except (Cancelled, MemoryError):
+                raise
+            except Exception as error:  # a learner of any origin may raise anything
+                raise InputError(f"The member '{name}' failed: {error or type(error).__name__}") from error
+        description, warnings = ("", []) if splits is None else (splits.description, splits.warnings)
+        return Trial(table, names, members, folds, outputs, description, warnings)
+
+
+def _cross_fit(learner: Learner, table: Table, folds: list[Array], outputs: Array, progress: Progress) -> Model:
+    """Fill in the out-of-fold `outputs`, and return the model of all rows."""
+
+    def fit(rows: Table, step: int) -> Model:
+        report, own = nth_part(progress, step, len(folds) + 1), copy.deepcopy(learner)  # other widgets may use it too
+        report(0)
+        return own(rows, report) if isinstance(own, EnsembleLearner | SuperLearner) else own(rows)
+
+    for step, rows in enumerate(folds):
+        model = fit(table[np.setdiff1d(np.arange(len(table)), rows)], step)
+        for some in blocks(len(rows), 10_000):
+            progress((step + 1) / (len(folds) + 1))
+            outputs[rows[some]] = _outputs(model, table[rows[some]])
+        if not np.isfinite(outputs[rows]).all():
+            raise InputError("it has no prediction for some rows.")
+    return fit(table, len(folds))
