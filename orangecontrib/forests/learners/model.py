@@ -153,7 +153,8 @@ class EnsembleModel(RandomForestModel):
     def get_backmappers(self, data: Table) -> tuple[Any, list[int]]:
         # Orange cannot map the classes of numeric and categorical targets at once.
         is_mixed = len({target.is_discrete for target in self.domain.class_vars}) > 1
-        return (None, []) if is_mixed else super().get_backmappers(data)
+        is_same = same_coding(self.domain.class_vars, data.domain.class_vars)
+        return (None, []) if is_mixed or is_same else super().get_backmappers(data)
 
     # Figures
 

@@ -38,7 +38,7 @@ class OWConfusionMatrix(ForestWidget):
     icon = "icons/confusion_matrix.svg"
     priority = 30
     keywords = "confusion matrix, error matrix, accuracy, kappa, mcc, tss, threshold, sensitivity"
-    graph_name = "plot.plotItem"
+    graph_name = "plot"
     preferred_size = (940, 620)
 
     class Inputs:

@@ -28,7 +28,7 @@ class OWImportance(ForestWidget):
     icon = "icons/importance.svg"
     priority = 40
     keywords = "importance, permutation, impurity, gain, feature, variable, ranking"
-    graph_name = "plot.plotItem"
+    graph_name = "plot"
 
     class Inputs:
         model = Input("Model", Model, default=True)

@@ -23,7 +23,7 @@ class OWLoadForest(ForestWidget):
     icon = "icons/load_forest.svg"
     priority = 90
     keywords = "load, open, import, model file, classifier definition, json"
-    graph_name = "view.plot.plotItem"
+    graph_name = "view.plot"
     needs_kernels = False
 
     class Outputs:

@@ -38,7 +38,7 @@ class OWProximity(ForestWidget):
     icon = "icons/proximity.svg"
     priority = 46
     keywords = "proximity, distances, unsupervised forest, clustering, outlier, mislabelled, impute, neighbours"
-    graph_name = "plot.plotItem"
+    graph_name = "plot"
 
     class Inputs:
         data = Input("Data", Table, default=True)

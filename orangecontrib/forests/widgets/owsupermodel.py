@@ -29,7 +29,7 @@ class OWSuperModel(ForestWidget):
     icon = "icons/super_model.svg"
     priority = 25
     keywords = "super model, ensemble, stacking, blend, average, weights, super learner, consensus"
-    graph_name = "plot.plotItem"
+    graph_name = "plot"
 
     class Inputs:
         data = Input("Data", Table)

@@ -31,7 +31,7 @@ class OWTune(SplittingWidget):
     icon = "icons/tune.svg"
     priority = 60
     keywords = "tune, hyperparameters, grid search, random search, optimise, optimize"
-    graph_name = "plot.plotItem"
+    graph_name = "plot"
     preferred_size = (1040, 640)
 
     class Outputs:

@@ -38,7 +38,7 @@ class OWValidate(SplittingWidget):
     icon = "icons/validate.svg"
     priority = 50
     keywords = "validate, hold-out, cross-validation, spatial blocks, diagnostics, residuals"
-    graph_name = "plot.plotItem"
+    graph_name = "plot"
 
     class Outputs:
         model = Output("Model", Model)

@@ -45,6 +45,8 @@ class ForestWidget(OWWidget, ConcurrentWidgetMixin, openclass=True):  # type: ig
     #: Whether tasks wait for the tree kernels, which are compiled once for each installation.
     needs_kernels = True
     preferred_size = (900, 580)
+    #: Name the plot's view, not its item: pyqtgraph's own SVG export fails on recent Qt.
+    graph_name: str | None = None
     _finished: tuple[Callable[[Any], object], Any] | None = None
 
     class Error(OWWidget.Error):

@@ -36,7 +36,7 @@ class LearnerWidget(ForestWidget, OWBaseLearner, openclass=True):  # type: ignor
     training_share: float
 
     want_main_area = resizing_enabled = True
-    graph_name = "view.plot.plotItem"
+    graph_name = "view.plot"
 
     #: Those that differ from their defaults.
     parameters: dict[str, Any] = Setting({})

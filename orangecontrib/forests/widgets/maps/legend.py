@@ -29,7 +29,9 @@ class Legend(pg.GraphicsWidget):
     ) -> None:
         """`ramp` is the values at its ends, and its colours."""
         self.title, self._ramp = title, ramp
-        self.ticks = [] if ramp is None else [_number(value, ramp[0]) for value in np.linspace(ramp[0][1], ramp[0][0], 5)]
+        self.ticks = (
+            [] if ramp is None else [_number(value, ramp[0]) for value in np.linspace(ramp[0][1], ramp[0][0], 5)]
+        )
         self.entries = [
             (label, colour, group is features)
             for group in (classes, features)

@@ -37,7 +37,7 @@ class OWMapAccuracy(ForestWidget):
     icon = "icons/map_accuracy.svg"
     priority = 130
     keywords = "accuracy assessment, olofsson, area estimation, stratified sample, user, producer, error matrix"
-    graph_name = "plot.plotItem"
+    graph_name = "plot"
     needs_kernels = False
     preferred_size = (1060, 580)
 

@@ -26,7 +26,7 @@ class OWMapView(ForestWidget):
     icon = "icons/map_view.svg"
     priority = 70
     keywords = "map, raster, view, gis, legend, image"
-    graph_name = "map.plotItem"
+    graph_name = "map"
     needs_kernels = False
     preferred_size = (980, 640)
 

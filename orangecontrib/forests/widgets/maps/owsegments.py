@@ -54,7 +54,7 @@ class OWSegments(DraftWidget):
     icon = "icons/segments.svg"
     priority = 110
     keywords = "segmentation, object based, obia, superpixels, slic, felzenszwalb, land cover, compactness"
-    graph_name = "plot.plotItem"
+    graph_name = "plot"
     needs_kernels = False
     preferred_size = (1080, 600)
     formats = {".tif": "GeoTIFF"}

@@ -1,0 +1,76 @@
+import pickle
+
+import numpy as np
+import pytest
+from Orange.data import Table
+from Orange.preprocess import Continuize, ProjectPCA
+from Orange.regression import LinearRegressionLearner
+from sklearn.inspection import permutation_importance
+
+from orangecontrib.forests.analysis.importance import SCALES, importance
+from orangecontrib.forests.engine import ForestRegressor, InputError
+from orangecontrib.forests.learners import BoostedLearner, ForestLearner
+from tests.support import table_of
+
+
+def planted(seed, n=1500):
+    """y depends on a strongly, on kind less, and not on noise; twin all but copies a."""
+    random = np.random.default_rng(seed)
+    a, kind = random.normal(size=n), np.resize(list("pqrs"), n)
+    y = 3 * a + 2 * np.isin(kind, ["p", "s"]) + random.normal(size=n) / 3
+    return table_of("y", noise=random.normal(size=n), a=a, kind=kind, twin=a + random.normal(size=n) / 20, y=y)
+
+
+TRAIN, TEST = planted(0), planted(1)
+
+
+def test_permutation_agrees_with_scikit_learn():
+    estimator = ForestRegressor(20, categorical_features=[2]).fit(TRAIN.X, TRAIN.Y)
+    expected = permutation_importance(estimator, TEST.X.copy(), TEST.Y, n_repeats=20, random_state=0)
+    found = importance(ForestLearner(20, preprocessors=[])(TRAIN), TEST, n_repeats=20)
+    np.testing.assert_allclose(found.scores, expected.importances_mean, atol=0.02)
+    np.testing.assert_allclose(found.errors, expected.importances_std / np.sqrt(19), rtol=0.6)
+
+
+@pytest.mark.parametrize(
+    "learner",
+    [
+        ForestLearner(30),
+        BoostedLearner(30),
+        ForestLearner(30, preprocessors=Continuize()),
+        ForestLearner(30, preprocessors=[Continuize(), ProjectPCA(7)]),
+        LinearRegressionLearner(),
+    ],
+)
+def test_scores_are_by_the_users_variables_and_groups_move_together(learner):
+    frame = importance(learner(TRAIN), TEST, correlation=0.9).frame()
+    assert list(frame.index) == ["a", "twin", "kind", "noise"]
+    assert frame.loc["a", "Group"] == "a + twin"
+    assert frame["Importance"].tolist() == pytest.approx([1.7, 1.7, 0.2, 0], abs=0.3)
+
+
+def test_a_forest_goes_out_of_bag_unless_given_new_rows():
+    model = ForestLearner(30)(TRAIN)
+    assert "out-of-bag" in importance(model).description
+    assert "out-of-bag" in importance(model, planted(0)).description  # the same rows, read again
+    assert "1,500 rows of the connected data" in importance(model, TEST).description
+    assert abs(importance(model).frame().loc["noise", "Importance"]) < 0.01
+    assert importance(BoostedLearner(5)(TRAIN)).saw_rows
+    assert importance(ForestLearner(5, bootstrap=False)(TRAIN)).saw_rows
+
+
+def test_scales():
+    found = importance(ForestLearner(10)(TRAIN), method="impurity")
+    assert found.frame(SCALES[1])["Importance"].sum() == pytest.approx(100)
+    assert found.frame(SCALES[2])["Importance"].max() == pytest.approx(100)
+    assert found.scores.sum() == pytest.approx(TRAIN.Y.var(), rel=0.1)
+
+
+def test_what_cannot_be_measured_says_why():
+    saved = pickle.loads(pickle.dumps(BoostedLearner(3)(TRAIN)))
+    with pytest.raises(InputError, match="Connect data"):
+        importance(saved)
+    with pytest.raises(InputError, match="Impurity importance does not apply"):
+        importance(saved, method="impurity")
+    with pytest.raises(InputError, match="no 'y' to compare"):
+        importance(saved, Table("iris"))

@@ -1,0 +1,73 @@
+"""The add-on as Orange finds it, and every example in the workflows and the manual."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from AnyQt.QtGui import QIcon
+from AnyQt.QtWidgets import QApplication
+from Orange.canvas.config import Config
+from orangecanvas.application.examples import workflows
+from orangecanvas.resources import icon_loader
+
+from orangecontrib.forests.tutorials import EXAMPLES
+from orangecontrib.forests.tutorials.headless import errors_of, finished_workflow, registry
+from orangecontrib.forests.widgets import WIDGET_HELP_PATH
+from orangecontrib.forests.widgets.common.base import ForestWidget
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "doc").rglob("*.md"))]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def application():
+    from tests.widgets.base import WidgetCase
+
+    WidgetCase.setUpClass()  # which makes the application as the widget tests do
+    yield QApplication.instance()
+    WidgetCase.tearDownClass()
+    WidgetCase.doClassCleanups()
+
+
+@pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.stem)
+def test_an_example_workflow_runs(path):
+    with finished_workflow(path) as widgets:
+        assert errors_of(widgets) == []
+        ours = [widget for widget in widgets.values() if isinstance(widget, ForestWidget)]
+        assert ours and all(widget.findings_as_text() for widget in ours)
+        for widget in ours:
+            widget.create_report_html()
+
+
+def test_the_examples_are_in_the_help_menu():
+    assert {Path(example.abspath()).name for example in workflows(Config())} >= {path.name for path in EXAMPLES}
+
+
+def test_every_widget_has_an_icon_and_offline_help():
+    ours = [widget for widget in registry().widgets() if widget.qualified_name.startswith("orangecontrib.forests.")]
+    index = Path(WIDGET_HELP_PATH[0][0])
+    pages = {name: link for link, name in re.findall(r'<li><a href="([^"]+)">([^<]+)</a>', index.read_text("utf-8"))}
+    assert len(ours) == len(list((ROOT / "orangecontrib").rglob("ow*.py"))) == len({widget.icon for widget in ours})
+    for widget in ours:
+        assert f">{widget.name}</h1>" in (index.parent / pages[widget.name]).read_text("utf-8")
+        assert not QIcon(icon_loader.from_description(widget).find(widget.icon)).pixmap(48).isNull()
+
+
+def test_with_no_display_the_main_job_is_printed():
+    environment = {name: value for name, value in os.environ.items() if "DISPLAY" not in name}
+    printed = subprocess.check_output(
+        [sys.executable, "-m", "orangecontrib.forests.tutorials"], env=environment, encoding="utf-8"
+    )
+    assert re.search(r"Actual *\n0 +1\d\d +\d\d\n1 +\d\d +1\d\d\n", printed)
+    assert re.search(r"\nthal +0\.0\d\d", printed)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
+def test_links_and_python_in_the_manual(page, tmp_path, monkeypatch):
+    text = page.read_text("utf-8")
+    assert [link for link in re.findall(r"\]\(([^):#]+)[)#]", text) if not (page.parent / link).exists()] == []
+    monkeypatch.chdir(tmp_path)
+    exec("\n".join(re.findall(r"^```python\n(.*?)^```", text, re.DOTALL | re.MULTILINE)), {})
