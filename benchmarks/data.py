@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from Orange.data import Domain, Table
+from Orange.data import ContinuousVariable, DiscreteVariable, Domain, Table
 from Orange.data.pandas_compat import table_from_frame
 
 DATA = Path(os.environ.get("FORESTS_DATA", Path(__file__).parents[2] / "shared" / "data"))
@@ -53,6 +53,17 @@ class Arrays:
         if self.classifies:
             return {"n_estimators": 100, "max_features": int(width**0.5), "min_samples_leaf": 1}
         return {"n_estimators": 100, "max_features": max(1, width // 3), "min_samples_leaf": 5}
+
+    def tables(self) -> tuple[Table, Table]:
+        """The same rows, to train on and to test on."""
+        inputs = [ContinuousVariable(f"v{place}") for place in range(self.x.shape[1])]
+        target = (
+            DiscreteVariable("y", [*map(str, range(self.y.max() + 1))]) if self.classifies else ContinuousVariable("y")
+        )
+        domain = Domain(inputs, target)
+        return Table.from_numpy(domain, self.x.copy(), self.y * 1.0), Table.from_numpy(
+            domain, self.x_test.copy(), self.y_test * 1.0
+        )
 
     def many_rows(self, count: int = 200_000) -> np.ndarray:
         """Test rows drawn at random. A repeating order would be learned by the branch predictor."""

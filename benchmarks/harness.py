@@ -21,7 +21,7 @@ class Timing:
     result: Any
 
 
-def timed(work: Callable[[], Any], warm_up: bool = True) -> Timing:
+def timed(work: Callable[[], Any], warm_up: bool = True, repeats: int | None = None) -> Timing:
     """The median time. Work that takes over five seconds is timed once."""
     process, finished = psutil.Process(), threading.Event()
     sizes = [process.memory_info().rss]
@@ -32,7 +32,7 @@ def timed(work: Callable[[], Any], warm_up: bool = True) -> Timing:
 
     threading.Thread(target=watch, daemon=True).start()
     times: list[float] = []
-    while len(times) < OPTIONS.repeats + warm_up and min(times, default=0) < 5:
+    while len(times) < (repeats or OPTIONS.repeats) + warm_up and min(times, default=0) < 5:
         result = None
         start = time.perf_counter()
         result = work()

@@ -169,7 +169,7 @@ def accuracy(folder):
     with Report("Map accuracy: class areas and a sample of 500", "cells", "s") as report:
         for times in (1, 12):
             (band,) = open_rasters(tiled(folder / "classes.tif", classes, times))
-            ours = timed(lambda: draw_sample(take_census(band, THREADS), n_jobs=THREADS))  # noqa: B023
+            ours = timed(lambda: draw_sample(take_census(band, THREADS), n_jobs=THREADS))
             report.add(f"{classes.size * times**2:,}", ours.seconds)
 
 
