@@ -24,7 +24,7 @@ from orangecontrib.forests.geo.segments import find_segments, label_segments
 from orangecontrib.forests.learners import ForestLearner
 
 from .data import DATA
-from .harness import THREADS, Report, chosen, timed
+from .harness import OPTIONS, THREADS, Report, chosen, timed
 
 ABER = DATA / "geo/aber_segments"
 IDS, IMAGE = ABER / "segments.tif", ABER / "sen2_20210527_aber.tif"
@@ -82,21 +82,21 @@ def attributes(folder):
 
 def once(work, *files):
     """Seconds, processor seconds and megabytes."""
-    start = time.process_time()
-    timing = timed(lambda: len(work(*files)), warm_up=False)
-    return timing.seconds, time.process_time() - start, timing.megabytes, timing.result
+    OPTIONS.repeats, start = 1, time.process_time()
+    timing = timed(partial(work, *files), warm_up=False)
+    return timing.seconds, time.process_time() - start, timing.megabytes
 
 
-def million(folder):
-    """Each in a new process, so that no memory is left from before. The peer takes minutes."""
-    files, found = repeated(folder, 10), []
-    for work in (measure, regionprops):
-        with ProcessPoolExecutor(1) as child:
-            found.append(child.submit(once, work, *files).result())
-    (seconds, _, megabytes, count), (_, their_seconds, their_megabytes, _) = found
-    columns = "segments", "ours s", "ours MB", "regionprops_table processor s", "its MB", "faster"
-    with Report("A million segments, 10 bands", *columns) as report:
-        report.add(f"{count:,}", seconds, megabytes, their_seconds, their_megabytes, their_seconds / seconds)
+def million(folder, work=measure):
+    """In a new process, so that no memory is left from before."""
+    with ProcessPoolExecutor(1) as child:
+        found = child.submit(once, work, *repeated(folder, 10)).result()
+    with Report(f"1,194,800 segments, 10 bands: {work.__name__}", "s", "processor s", "MB") as report:
+        report.add(*found)
+
+
+def million_peer(folder):
+    million(folder, regionprops)
 
 
 def held_out(folder):
@@ -174,7 +174,7 @@ def accuracy(folder):
 
 
 def run() -> None:
-    cases = {case.__name__: case for case in (attributes, million, held_out, changes, accuracy)}
+    cases = {case.__name__: case for case in (attributes, million, million_peer, held_out, changes, accuracy)}
     for name in chosen(cases):
         with tempfile.TemporaryDirectory() as folder:
             cases[name](Path(folder))

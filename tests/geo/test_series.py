@@ -102,6 +102,17 @@ def test_one_file_with_many_dates_and_a_folder_for_each_date():
     ]
 
 
+def test_bands_whose_names_say_nothing_go_by_their_order():
+    stack = named(("all.tif", "all_b1", "all_b2", "all_b3", "all_b4"))
+    dates = dict(zip(stack.names, ["2020-01-01"] * 2 + ["2020-02-01"] * 2, strict=True))
+    assert [bands for _, bands in layout(stack, None, dates)] == [
+        {"b1": "all_b1", "b2": "all_b2"},
+        {"b1": "all_b3", "b2": "all_b4"},
+    ]
+    stack = named("LT50350321992162XXX02_wet.tif", "LT50350321992178XXX02_wet.tif", "LT50350321992194PAC01_wet.tif")
+    assert len(find_series(date_entries(stack)).band_names) == 1
+
+
 def test_dates_can_be_corrected_given_and_withdrawn():
     stack = named("ndvi_20200101.tif", "ndvi_20200201.tif", "ndvi.tif")
     assert "'ndvi.tif'" in find_series(date_entries(stack)).warnings[0]

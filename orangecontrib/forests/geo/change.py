@@ -82,10 +82,12 @@ class ChangeAnalysis:
     counts: Mapping[str, int]  # of cells: "observed", "fitted" and "changed"
     warnings: list[str]
 
+    def periods(self, row: int, column: int) -> Array:
+        return next(iter(self.file.periods(Window(row, column, 1, 1))))[0]
+
     def history(self, row: int, column: int, progress: Progress = silent) -> History:
-        return read_history(self.observations, self.file.grid, row, column, progress)._replace(
-            periods=next(iter(self.file.periods(Window(row, column, 1, 1))))[0]
-        )
+        observed = read_history(self.observations, self.file.grid, row, column, progress)
+        return observed._replace(periods=self.periods(row, column))
 
     def save(self, path: PathLike) -> list[Path]:
         """Copy the periods to another .changes file, and the breaks beside it."""
@@ -235,13 +237,7 @@ def _fit_tiles(
         tally["observed"] += int(np.count_nonzero(n_clear))
         tasks = [cells[some] for some in blocks(len(cells), _OBSERVATIONS_PER_TASK // len(days), n_jobs, 8)]
 
-        def cancelling(share: float) -> None:
-            try:
-                part(step, 0.05, 1)(share)
-            except BaseException:
-                fitters.close()  # before the threads are waited for
-                raise
-
+        cancelling = fitters.closing_on_cancel(part(step, 0.05, 1))
         if tasks:  # always on threads, so that this one is free to cancel
             found += in_parallel(
                 lambda c: fitters.fit(days, c, values[c], options), tasks, n_jobs, cancelling, _nothing

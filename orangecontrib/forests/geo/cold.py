@@ -1,15 +1,15 @@
 """pyxccd's COLD algorithm, in child processes.
 
 pyxccd holds the GIL, crashes on some series, and silences every warning of the process that imports it.
-The children import this module, so it imports nothing else of the package.
+The children import this module, so it must stay quick to import.
 """
 
-import threading
-import time
 from importlib.util import find_spec
 from typing import Any, NamedTuple
 
 import numpy as np
+
+from .children import Children
 
 MOST_BANDS = 12
 #: With fewer clear observations pyxccd detects nothing, and its flexible mode crashes.
@@ -77,44 +77,18 @@ def fit_cells(days: Any, cells: Any, values: Any, options: Options) -> Any:
     return np.concatenate(found)
 
 
-class Fitters:
-    """A child process for each thread that calls `fit`. They start afresh on every system, and never fork."""
-
-    def __init__(self) -> None:
-        self._lock, self._is_closed, self._n_crashes = threading.Lock(), False, 0
-        self._idle: list[Any] = []
-        self._all: list[Any] = []
+class Fitters(Children):
+    _n_crashes = 0
 
     def fit(self, days: Any, cells: Any, values: Any, options: Options) -> Any:
         """As `fit_cells`. A cell that crashes pyxccd gets no periods, and does not cost hours of others."""
-        from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
-
-        with self._lock:
-            if self._is_closed:
-                raise RuntimeError("The analysis has ended.")
-            if not self._idle:
-                self._all.append(ProcessPoolExecutor(1, env={"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}))
-                self._idle.append(self._all[-1])
-            child = self._idle.pop()
-            future = child.submit(fit_cells, days, cells, values, options)
-            while not (future.running() or future.done()):  # loky fails if it is closed before it takes up a task
-                time.sleep(0.001)
         try:
-            periods = future.result()
-        except BrokenProcessPool as error:
+            return self.call(fit_cells, days, cells, values, options)
+        except ChildProcessError:
             self._n_crashes += 1
             if self._n_crashes > _MOST_CRASHES:
-                raise ChildProcessError("pyxccd keeps crashing.") from error
-            if len(cells) == 1:
-                return np.zeros(0, period_type(values.shape[2]))
-            halves = slice(len(cells) // 2), slice(len(cells) // 2, None)
-            return np.concatenate([self.fit(days, cells[half], values[half], options) for half in halves])
-        self._idle.append(child)
-        return periods
-
-    def close(self) -> None:
-        """End the children at once, whatever they are doing."""
-        with self._lock:
-            self._is_closed = True
-        while self._all:
-            self._all.pop().shutdown(kill_workers=True)
+                raise
+        if len(cells) == 1:
+            return np.zeros(0, period_type(values.shape[2]))
+        halves = slice(len(cells) // 2), slice(len(cells) // 2, None)
+        return np.concatenate([self.fit(days, cells[half], values[half], options) for half in halves])

@@ -38,7 +38,7 @@ _PROBED_SCENES = 48
 _VALUES_PER_READ = 2**23
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Observations:
     scenes: list[Scene]
     names: list[str]

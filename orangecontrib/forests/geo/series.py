@@ -2,8 +2,9 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import count
 from typing import NamedTuple
 
 from ..engine.errors import InputError, listed
@@ -54,7 +55,7 @@ class Series:
     def common_names(self) -> list[str]:
         """The bands that nearly every image has."""
         counts = Counter(name for scene in self.scenes for name in scene.bands)
-        return [name for name, count in counts.items() if count >= 0.9 * max(counts.values())]
+        return [name for name, uses in counts.items() if uses >= 0.9 * max(counts.values())]
 
 
 def date_entries(
@@ -103,6 +104,18 @@ def _role(band: Band, is_alone: bool, stems: Mapping[str, set[int]]) -> str:
     return word.lower() or f"b{number.lower()}"
 
 
+def _aligned(roles: list[list[str]], images: Sequence[Entry]) -> list[list[str]]:
+    """Where names do not tell which bands belong together, their order does."""
+    counts, sizes = Counter(role for own in roles for role in own), {len(own) for own in roles}
+    if max(counts.values()) == 1 and len(sizes) == 1:
+        numbers: dict[int | None, Iterator[int]] = defaultdict(lambda: count(1))
+        return [[f"b{next(numbers[entry.day])}" for _ in entry.bands] for entry in images]
+    named_days = {(entry.day, own[0]) for entry, own in zip(images, roles, strict=True)}
+    if sizes == {1} and len(named_days) == len({entry.day for entry in images}):  # one band for each date
+        return [[counts.most_common(1)[0][0]] for _ in images]
+    return roles
+
+
 def find_series(entries: Sequence[Entry]) -> Series:
     dated = [entry for entry in entries if entry.day is not None]
     images = [entry for entry in dated if not entry.is_mask]
@@ -113,9 +126,7 @@ def find_series(entries: Sequence[Entry]) -> Series:
         for stem in (band.name, re.sub(r"_\d+$", "", band.name)):
             stems[stem].add(id(band.source))
     roles = [[_role(band, len(entry.bands) == 1, stems) for band in entry.bands] for entry in images]
-    counts = Counter(role for own in roles for role in own)
-    if max(counts.values()) == 1 and len({len(own) for own in roles}) == 1:  # no names repeat, so go by order
-        roles = [[f"b{place + 1}" for place in range(len(own))] for own in roles]
+    roles = _aligned(roles, images)
     if any(len(entry.bands) > 1 for entry in dated if entry.is_mask):
         raise InputError("The cloud masks must have one band for each date. Untick the others in Rasters.")
 

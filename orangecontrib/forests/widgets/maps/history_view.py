@@ -1,7 +1,5 @@
 """A map of breaks, and the observations and fitted curves of the cell that is clicked."""
 
-from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -39,6 +37,8 @@ class HistoryView(QWidget):
         self.observations: Observations | None = None
         self.analysis: ChangeAnalysis | None = None
         self.history: History | None = None
+        #: The last cell read, and what it was read from. Hundreds of files take seconds.
+        self._observed: tuple[object, History] | None = None
         self.setLayout(QVBoxLayout())
         top = gui.hBox(self)
         top.setFixedHeight(290)
@@ -87,11 +87,15 @@ class HistoryView(QWidget):
         cell = int(grid.cell_at(x, y, None)[0])
         row, column = divmod(cell, grid.width) if cell >= 0 else (grid.height // 2, grid.width // 2)
         self.marker.setData(*grid.centres(np.array([row]), np.array([column])))
-        read: Callable[[Progress], History] = (
-            partial(self.analysis.history, row, column)
-            if self.analysis
-            else partial(read_history, self.observations, grid, row, column)
-        )
+        observations, analysis, key = self.observations, self.analysis, (self.observations, grid, row, column)
+
+        def read(progress: Progress) -> History:
+            if self._observed is None or self._observed[0] != key:
+                self._observed = key, read_history(observations, grid, row, column, progress)
+            history = self._observed[1]
+            return history._replace(periods=analysis.periods(row, column)) if analysis else history
+
+        self.plot.label_axes("Reading the cell's observations…")
         self.reader.start(read, self._on_read)
 
     def _on_read(self, history: History | None) -> None:
@@ -103,6 +107,7 @@ class HistoryView(QWidget):
         self.plot.reset()
         self.periods.show_frame(history.frame(band) if history is not None and len(history.periods) else None)
         if history is None:
+            self.plot.label_axes()
             return
         years, values, used = _years(history.days), history.values[:, band], history.is_used
         self.plot.add_points(years[~used & ~np.isnan(values)], values[~used & ~np.isnan(values)], NEUTRAL)
