@@ -1,6 +1,6 @@
 """Maps from file to file, and extraction, beside what a script with rasterio and scikit-learn would do.
 
-python -m benchmarks maps [--only aber nc tiled striped scene extraction]
+python -m benchmarks maps [--only nc nc_large aber tiled striped scene extraction]
 """
 
 import multiprocessing
@@ -34,9 +34,9 @@ ABER, NC, LONDON = (DATA / "geo" / name for name in ("aber_segments", "nc_landsa
 SENTINEL = ABER / "sen2_20210527_aber.tif"
 
 
-def enlarged(path: Path, side: int, tiled: bool = True) -> Path:
-    """The Sentinel-2 image of ten bands, repeated to fill a larger scene."""
-    with rasterio.open(SENTINEL) as source:
+def enlarged(path: Path, side: int, tiled: bool = True, original: Path = SENTINEL) -> Path:
+    """A raster, by default the Sentinel-2 image of ten bands, repeated to fill a larger scene."""
+    with rasterio.open(original) as source:
         cells, profile = source.read(), source.profile
     layout = {"tiled": True, "blockxsize": 512, "blockysize": 512} if tiled else {"blockysize": 1}
     profile |= {"width": side, "height": side, "compress": "zstd", "zstd_level": 1, "bigtiff": "yes", **layout}
@@ -78,8 +78,10 @@ def peer_map(forest: Any, paths: list[Path], out: Path) -> None:
 
 def compare_maps(folder: Path) -> None:
     aber = read_features(ABER / "training.gpkg")
+    landsat, nc = sorted(NC.glob("lsat7*.tif")), read_features(NC / "landsat96_polygons.shp", target="label")
     cases = {
-        "nc": lambda: (sorted(NC.glob("lsat7*.tif")), read_features(NC / "landsat96_polygons.shp", target="label")),
+        "nc": lambda: (landsat, nc),
+        "nc_large": lambda: ([enlarged(folder / each.name, 2000, original=each) for each in landsat], nc),
         "aber": lambda: ([SENTINEL], aber),
         "tiled": lambda: ([enlarged(folder / "tiled.tif", 3000)], aber),
         "striped": lambda: ([enlarged(folder / "striped.tif", 3000, tiled=False)], aber),

@@ -141,11 +141,20 @@ def test_computed_variables_are_computed_again(stack, tmp_path):
         np.testing.assert_allclose(read_raster(tmp_path / "map.tif")[0], as_map(model(every_cell(stack, [WELL]))), 1e-6)
 
 
-@given(st.integers(1, 12), st.integers(2, 5), st.integers(1, 6), st.integers(0, 99))
-def test_stopping_the_vote_early_changes_no_class(n_trees, n_classes, leaf_size, seed):
+@given(
+    st.integers(1, 40), st.integers(2, 5), st.sampled_from([1, 4, 200]), st.sampled_from([30, 300]), st.integers(0, 99)
+)
+def test_shortcuts_in_voting_change_no_class(n_trees, n_classes, leaf_size, n_rows, seed):
     random = np.random.default_rng(seed)
-    table = table_of("y", a=random.random(80), b=random.random(80), y=[f"c{n % n_classes}" for n in range(80)])
-    model, x = ForestLearner(n_estimators=n_trees, min_samples_leaf=leaf_size)(table), random.random((700, 2))
+    gappy, kinds = (
+        np.where(random.random(n_rows) < 0.2, np.nan, random.random(n_rows)),
+        random.choice(list("abc"), n_rows),
+    )
+    table = table_of("y", a=random.random(n_rows), b=gappy, c=kinds, y=[f"c{n % n_classes}" for n in range(n_rows)])
+    model = ForestLearner(n_estimators=n_trees, min_samples_leaf=leaf_size, preprocessors=[] if seed % 2 else None)(
+        table
+    )
+    x = np.where(random.random((1300, 3)) < 0.1, np.nan, np.c_[random.random((1300, 2)), random.integers(0, 3, 1300)])
     np.testing.assert_array_equal(winners(model.packed, x), model.outputs(x).argmax(axis=1))
 
 

@@ -22,6 +22,7 @@ from .prediction import predict
 from .proximity import Neighbours
 from .shapley import shapley_values
 from .training import Training
+from .voting import winners
 from .work import Progress, silent
 
 _lock = threading.Lock()
@@ -63,6 +64,7 @@ def _exercise(x: Array) -> None:
     for depth in (2, None):
         fit = grow_forest(training, ForestSettings(2, max_depth=depth, min_samples_leaf=1, bootstrap=depth is not None))
         predict(fit.trees, x)
+        winners(fit.trees, x)
         out_of_bag(training, fit)
         losses_out_of_bag(training, fit, np.zeros(1, np.intp))
         losses_on_data(fit.trees, training, np.zeros(1, np.intp), shuffles(len(x), 1, 0))

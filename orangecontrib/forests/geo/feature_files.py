@@ -18,7 +18,7 @@ from ..learners.files import PathLike
 from ..learners.matching import match_names
 from ..learners.reading import EXCEL_SUFFIXES, read_table
 from .crs import parse_crs
-from .features import FILE_KEY, Column, Shapes, assemble, locate, with_shapes
+from .features import FILE_KEY, Column, Shapes, assemble, in_pieces, locate, with_shapes
 from .fields import assign_fields, categorical_column
 from .stack import unique_names
 
@@ -122,7 +122,7 @@ def read_features(
 def _read_vectors(path: Path, address: str, layer: str, crs: object) -> Table:
     with through_gdal(f"read {path}") as pyogrio:
         about, _, encoded, values = pyogrio.raw.read(address, layer=layer, force_2d=True, datetime_as_string=True)
-        shapes = shapely.from_wkb(encoded, on_invalid="ignore")
+        shapes = in_pieces(shapely.from_wkb, encoded, on_invalid="ignore")
     if not len(shapes):
         raise InputError(f"The layer '{layer}' of {path} has no features.")
     if len(wrong := np.flatnonzero(shapely.is_missing(shapes) & ~pd.isna(encoded))):

@@ -5,9 +5,9 @@ add-on has them. The `latitude` and `longitude` metas are what the Geo add-on lo
 """
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -68,6 +68,11 @@ class Shapes(NamedTuple):
         points[others] = shapely.point_on_surface(points[others])
         boxes = shapely.bounds(points)
         return boxes[:, 0], boxes[:, 1]
+
+
+def in_pieces(convert: Callable[..., Array], values: Array, **options: Any) -> Array:
+    """Shapely keeps Python to itself while it reads or writes shapes, so one long call would freeze the canvas."""
+    return np.concatenate([convert(piece, **options) for piece in np.array_split(values, len(values) // 2000 + 1)])
 
 
 def plain_name(name: str) -> str:
@@ -135,7 +140,7 @@ def shapes_of(table: Table, crs: object = None, x: str | None = None, y: str | N
     system = parse_crs(crs)
     if not (x and y) and (column := geometry_column(table)) is not None:
         texts = texts_of(table, column)
-        shapes = shapely.from_wkt(or_none(texts), on_invalid="ignore")
+        shapes = in_pieces(shapely.from_wkt, or_none(texts), on_invalid="ignore")
         if len(wrong := np.flatnonzero(shapely.is_missing(shapes) & (texts != ""))):
             raise InputError(f"'{column.name}' holds no shape in row {wrong[0] + 1:,}: '{texts[wrong[0]]:.40}'.")
         shapes[shapely.is_empty(shapes)] = None
@@ -178,7 +183,7 @@ def hidden(variable: Variable) -> Variable:
 
 def place_columns(shapes: Shapes, taken: Sequence[str] = ()) -> list[Column]:
     """The geometry, and latitude and longitude where the coordinate system tells them."""
-    texts = shapely.to_wkt(shapes.shapes, rounding_precision=-1, output_dimension=2)
+    texts = in_pieces(shapely.to_wkt, shapes.shapes, rounding_precision=-1, output_dimension=2)
     names = unique_names(["geometry", "latitude", "longitude"], taken)
     columns = [(hidden(StringVariable(names[0])), np.where(shapely.is_missing(shapes.shapes), "", texts))]
     if on_earth(shapes.crs):

@@ -89,7 +89,7 @@ class Grid:
         if in_degrees(self.crs):  # climate grids often run from 0 to 360
             middles = x if owners is None else (np.bincount(owners, x) / np.maximum(np.bincount(owners), 1))[owners]
             off_centre = middles - (self.bounds[0] + self.bounds[2]) / 2
-            x = x - 360 * np.where(np.abs(off_centre) <= 540, np.round(off_centre / 360), 0)
+            x = x - 360 * np.where(np.abs(off_centre) <= 540, np.floor(off_centre / 360 + 0.5), 0)
         t = self.transform
         return apply(~Affine(t.a, t.b, 0, t.d, t.e, 0), x - t.c, y - t.f)
 

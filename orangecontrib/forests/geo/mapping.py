@@ -88,7 +88,7 @@ def predict_map(
     )
     if isinstance(model, EnsembleModel):
         model = copy.copy(model)
-        model.n_jobs = -(-thread_count(n_jobs) // len(windows))
+        model.n_jobs = min(thread_count(n_jobs), 1 + 2 * thread_count(n_jobs) // len(windows))
     job = MapJob(
         model,
         grid,

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import count
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -28,6 +29,14 @@ TILE = 256
 _VALUES_HELD = 2**26  # by all threads together
 _CACHE_BYTES = 2**27  # GDAL's own default is a twentieth of the machine's memory
 _PALETTE = "4e9bd1 e4572e 59a14f f2c14e 8e6bbf 9c755f 5fc9c0 e377c2 8c8c8c b5cf4b 274b8f a32638".split()  # noqa: SIM905
+#: By place in the palette, the classes that readers of a map expect in that colour.
+_BY_WORD = {
+    0: "water|lake|river|sea$",
+    1: "urban|built|developed",
+    2: "forest|wood|tree",
+    3: "crop|agri|arable",
+    9: "grass|herb|pasture",
+}
 
 
 def cell_values(variable: Variable) -> Array:
@@ -57,7 +66,12 @@ def class_colours(variable: Variable) -> list[tuple[int, int, int]]:
     """As set in Orange's Color widget or by the training samples, else the default ones."""
     given = variable.attributes.get(marks.COLOURS)
     given = dict(zip(variable.values, given, strict=False)) if isinstance(given, list) else given
-    colours = [default_colour(number) for number in range(len(variable.values))]
+    numbers: dict[str, int] = {}
+    for number, words in _BY_WORD.items():
+        fitting = [label for label in variable.values if re.match(words, label.casefold()) and label not in numbers]
+        numbers |= dict.fromkeys(fitting[:1], number)
+    spare = (number for number in count() if number not in numbers.values())
+    colours = [default_colour(numbers[label] if label in numbers else next(spare)) for label in variable.values]
     for place, label in enumerate(variable.values):
         if isinstance(given, dict) and re.fullmatch("#[0-9a-fA-F]{6}", str(given.get(label))):
             red, green, blue = bytes.fromhex(given[label][1:])

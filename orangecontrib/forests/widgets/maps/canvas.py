@@ -150,10 +150,7 @@ class MapCanvas(Plot):
             crs = crs if bands else shapes_of(features[0][:1]).crs
             crs = crs or next(filter(None, (shapes_of(table[:1]).crs for table in features)), None)
             picture = Picture.of(bands, crs, clip, known, progress) if bands else None
-            name, style = (bands[0].name, picture.style) if picture else ("", None)
-            return _Scene(
-                picture, [Overlay(t, n, crs, name, style, colours) for n, t in enumerate(features)], crs, colours
-            )
+            return _Scene(picture, [Overlay(t, n, crs, picture, colours) for n, t in enumerate(features)], crs, colours)
 
         self.worker.cancel()
         self._scene, self._prepare = None, prepare if bands or features else None

@@ -9,8 +9,8 @@ from Orange.data import Table
 
 from ...engine.coding import Array
 from ...engine.work import Progress, blocks
-from ...geo.crs import Crs, extent_of, reproject_shapes
-from ...geo.display import Colour, Style
+from ...geo.crs import Crs, extent_of, in_degrees, reproject_shapes
+from ...geo.display import Colour, Picture
 from ...geo.distances import single_parts
 from ...geo.features import shapes_of
 from ...geo.grid import Grid, apply
@@ -23,7 +23,8 @@ _SHADES = 32
 class Overlay:
     """A table's shapes in a map's system. They take the map's colours if their target is what it shows."""
 
-    def __init__(self, table: Table, number: int, crs: Crs, layer: str, style: Style | None, ramp: Array) -> None:
+    def __init__(self, table: Table, number: int, crs: Crs, picture: Picture | None, ramp: Array) -> None:
+        layer, style = (picture.bands[0].name, picture.style) if picture else ("", None)
         shapes, target = shapes_of(table), table.domain.class_var
         parts, owners = single_parts(reproject_shapes(shapes.shapes, shapes.crs, crs))
         is_polygon = shapely.get_dimensions(parts) == 2
@@ -32,6 +33,10 @@ class Overlay:
             np.append(parts[~is_polygon], rings),
             np.append(owners[~is_polygon], owners[is_polygon][polygons]),
         )
+        if picture and in_degrees(crs) and picture.grid.bounds[2] > 181:  # the raster counts longitude up to 360
+            west = shapely.bounds(self.parts)[:, 0] < picture.grid.bounds[0]
+            turned = shapely.transform(self.parts[west], lambda corners: np.add(corners, [360, 0]))
+            self.parts, owners = np.append(self.parts, turned), np.append(owners, owners[west])
         self.bounds, self.boxes = extent_of(self.parts), shapely.bounds(self.parts)
 
         plain = _PLAIN[number % len(_PLAIN)]

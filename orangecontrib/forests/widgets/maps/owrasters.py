@@ -140,14 +140,10 @@ class OWRasters(ForestWidget):
             replace(band, name=next(names)) if is_used else band for band, is_used in zip(self.bands, used, strict=True)
         ]
         self.sheet.show_rows([_row(band, is_used) for band, is_used in zip(self.bands, used, strict=True)])
-        try:
-            grid, problems = stack.grid(), []
-            self.label.setText(
-                f"{len(stack):,} bands meet in {grid.width:,} × {grid.height:,} cells: {grid.describe()}."
-            )
-        except InputError as error:
-            problems = [str(error)]
-            self.label.setText(f"{len(stack):,} bands.")
+        self.run(lambda _: _describe(stack), lambda told: self._send(stack, *told))
+
+    def _send(self, stack: RasterStack, description: str, problems: list[str]) -> None:
+        self.label.setText(description)
         is_unplaced = any(band.grid.crs is None for band in stack)
         self.tell(
             problems,
@@ -176,6 +172,15 @@ class OWRasters(ForestWidget):
     def onDeleteWidget(self) -> None:
         self.preview.shut_down()
         super().onDeleteWidget()
+
+
+def _describe(stack: RasterStack) -> tuple[str, list[str]]:
+    """Rasters that do not meet are still of use, as for training in one place and predicting in another."""
+    try:
+        grid = stack.grid()
+    except InputError as error:
+        return f"{len(stack):,} bands.", [str(error)]
+    return f"{len(stack):,} bands meet in {grid.width:,} × {grid.height:,} cells: {grid.describe()}.", []
 
 
 def _key(band: Band) -> str:
