@@ -44,7 +44,7 @@ def test_the_manual(tmp_path):
     assert names("zinc.forest") == ["soil", "flooding", "distance_to_river"]
     assert len(pd.read_csv("table.csv")) == len(read_features("predicted.gpkg")) == 155
     from_commands = read_raster("zinc_P95.tif")
-    exec(re.search("```python(.*?)```", text, re.DOTALL)[1])
+    exec(re.search("```py(.*?)```", text, re.DOTALL)[1])
     np.testing.assert_array_equal(read_raster("zinc_P95.tif"), from_commands)
 
 
