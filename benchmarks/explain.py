@@ -1,5 +1,8 @@
 """Response curves, interactions, SHAP values, proximity, the super model and the tree views."""
 
+from functools import cache, partial
+from itertools import product
+
 import numpy as np
 from Orange.data import ContinuousVariable, DiscreteVariable, Domain, Table
 
@@ -18,6 +21,7 @@ from .harness import THREADS, Report, chosen, timed
 from .shap_peer import tree_explainer
 
 TABLES = ("california", "diamonds", "spambase", "letters")
+KINDS = ("forest", "boosted")
 
 
 def run() -> None:
@@ -26,80 +30,85 @@ def run() -> None:
         parts[name]()
 
 
-def pairs_of_models(arrays: Arrays):
-    """Ours and the peer's, with the same parameters."""
+@cache
+def fitted(name: str, kind: str):
+    """A table of numbers, our model, and the peer's with the same parameters."""
     from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
     from xgboost import XGBClassifier, XGBRegressor
 
-    forest, boosted = (
-        (RandomForestClassifier, XGBClassifier) if arrays.classifies else (RandomForestRegressor, XGBRegressor)
-    )
-    yield "forest", ForestLearner(n_jobs=THREADS), forest(**arrays.forest_parameters, n_jobs=THREADS, random_state=0)
-    yield "boosted", BoostedLearner(n_jobs=THREADS), boosted(n_jobs=THREADS)
-
-
-def labelled(arrays: Arrays) -> Table:
+    arrays = Arrays.of(name)
     columns = [ContinuousVariable(f"x{place}") for place in range(arrays.x.shape[1])]
     classes = [str(label) for label in range(arrays.y.max() + 1)] if arrays.classifies else None
     target = DiscreteVariable("y", classes) if classes else ContinuousVariable("y")
-    return Table.from_numpy(Domain(columns, target), arrays.x, arrays.y)
+    table = Table.from_numpy(Domain(columns, target), arrays.x, arrays.y)
+    if kind == "forest":
+        peer = (RandomForestClassifier if classes else RandomForestRegressor)(**arrays.forest_parameters)
+    else:
+        peer = (XGBClassifier if classes else XGBRegressor)()
+    model = (ForestLearner if kind == "forest" else BoostedLearner)(n_jobs=THREADS)(table)
+    return table, model, peer.set_params(n_jobs=THREADS, random_state=0).fit(arrays.x, arrays.y)
 
 
 def curves() -> None:
-    """The first six variables, on the widget's default 1,000 rows and 50 points."""
+    """The first four variables, on the widget's default 1,000 rows and 50 points."""
     from sklearn.inspection import partial_dependence
 
-    def compare(name, arrays, kind, learner, peer):
-        subject = subject_of(learner(labelled(arrays)), None, 1000)
-        peer.fit(arrays.x, arrays.y)
-        ours = timed(lambda: response_curves(subject, [f"x{place}" for place in range(6)]))
+    def compare(name, kind):
+        _, model, peer = fitted(name, kind)
+        subject, model.n_jobs = subject_of(model, None, 1000), THREADS
+        ours = timed(lambda: response_curves(subject, [f"x{place}" for place in range(4)]))
         grids = [{place: curve.points} for place, curve in enumerate(ours.result)]
+        # On so few rows, threads can cost the peer more than they save.
+        peer.set_params(
+            n_jobs=min((1, THREADS), key=lambda n: timed(lambda: peer.set_params(n_jobs=n).predict(subject.x)).seconds)
+        )
         theirs = timed(
             lambda: [
-                partial_dependence(peer, subject.x, list(grid), custom_values=grid, method="brute") for grid in grids
+                partial_dependence(peer, subject.x, [*each], custom_values=each, method="brute") for each in grids
             ],
             warm_up=False,
         )
         report.add(name, kind, ours.seconds, theirs.seconds, theirs.seconds / ours.seconds)
 
     with Report("Partial dependence", "table", "model", "ours s", "scikit-learn s", "×") as report:
-        for name in TABLES:
-            arrays = Arrays.of(name)
-            for models in pairs_of_models(arrays):
-                compare(name, arrays, *models)
+        for name, kind in product(TABLES, KINDS):
+            compare(name, kind)
 
 
 def shap_values() -> None:
-    """Every class. shap runs on one thread, so ours does too."""
+    """Every class, on one thread. For boosting the peer is the faster of shap on our trees and on XGBoost's own."""
+    import shap
 
-    def compare(name, kind, table, model, n_rows):
-        model.n_jobs, rows, peer = 1, table[:n_rows], tree_explainer(model.packed)
+    def compare(name, kind, explainers, n_rows):
+        table, model, _ = fitted(name, kind)
+        model.n_jobs, rows = 1, table[:n_rows]
         classes = table.domain.class_var.values if table.domain.has_discrete_class else [None]
         ours = timed(lambda: np.stack([contributions(model, rows, label).values for label in classes], axis=-1))
-        theirs = timed(lambda: np.atleast_3d(peer.shap_values(rows.X, check_additivity=False)), warm_up=False)
-        gap = np.abs(ours.result - theirs.result)[..., -1].max() / np.abs(theirs.result).max()
-        report.add(name, kind, n_rows, ours.seconds, theirs.seconds, theirs.seconds / ours.seconds, float(gap))
+        theirs = [timed(partial(each.shap_values, rows.X, check_additivity=False), False) for each in explainers]
+        expected, seconds = np.atleast_3d(theirs[0].result), min(each.seconds for each in theirs)
+        gap = np.abs(ours.result - expected)[..., -1].max() / np.abs(expected).max()
+        report.add(name, kind, n_rows, ours.seconds, seconds, seconds / ours.seconds, float(gap))
 
     with Report("SHAP values", "table", "model", "rows", "ours s", "shap s", "×", "relative difference") as report:
-        for name in ("california", "spambase", "letters"):
-            table = labelled(Arrays.of(name))
-            for kind, learner in (("forest", ForestLearner()), ("boosted", BoostedLearner())):
-                model = learner(table)
-                for n_rows in (1, 50):
-                    compare(name, kind, table, model, n_rows)
+        for name, kind in product(("california", "spambase", "letters"), KINDS):
+            _, model, peer = fitted(name, kind)
+            explainers = [tree_explainer(model.packed)]
+            if kind == "boosted":
+                explainers.append(shap.TreeExplainer(peer.set_params(n_jobs=1)))
+            for n_rows in (1, 50):
+                compare(name, kind, explainers, n_rows)
 
 
 def neighbours() -> None:
     """The peer is scikit-learn's leaves multiplied as a sparse matrix. Growing the forest is not timed."""
     from sklearn.preprocessing import OneHotEncoder
 
-    def compare(name, arrays):
-        _, learner, peer = next(pairs_of_models(arrays))
-        table, model = labelled(arrays), learner(labelled(arrays))
-        peer.fit(arrays.x, arrays.y)
+    def compare(name):
+        table, model, peer = fitted(name, "forest")
+        model.n_jobs = peer.n_jobs = THREADS
 
         def by_sparse_product():
-            marks = OneHotEncoder().fit_transform(peer.apply(arrays.x[:3000]))
+            marks = OneHotEncoder().fit_transform(peer.apply(table.X[:3000]))
             return 1 - (marks @ marks.T).toarray() / len(peer)
 
         ours, theirs = timed(lambda: distances(proximity(table[:3000], model))), timed(by_sparse_product)
@@ -108,7 +117,7 @@ def neighbours() -> None:
 
     with Report("Proximity", "table", "3,000-row matrix s", "peer s", "×", "rows", "outlier scores s") as report:
         for name in TABLES:
-            compare(name, Arrays.of(name))
+            compare(name)
 
 
 def imputing() -> None:

@@ -145,10 +145,11 @@ def test_a_sample_of_peers_gives_nearly_the_same_scores(monkeypatch):
     x = np.random.default_rng(0).random((3000, 3))
     found = proximity(table_of("y", a=x[:, 0], b=x[:, 1], c=x[:, 2], y=np.where(x[:, 0] > x[:, 1], "p", "q")), None, 30)
     exact = outlier_scores(found)
-    monkeypatch.setattr(module, "_MOST_MEETINGS", found.neighbours.n_meetings / 6)
+    monkeypatch.setattr(module, "_MOST_MEETINGS", found.neighbours.meetings(found.neighbours).sum() / 12)
     sampled = outlier_scores(found)
     assert not np.array_equal(exact, sampled)
     assert spearmanr(exact, sampled)[0] > 0.95
+    assert len(set(np.argsort(-exact)[:20]) & set(np.argsort(-sampled)[:20])) >= 18
 
 
 def test_sparse_data_is_the_same():

@@ -14,14 +14,18 @@ from scipy.optimize import minimize
 from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import cross_val_predict
 
+from orangecontrib.forests.analysis.predictions import predict_table
 from orangecontrib.forests.analysis.regions import describe_regions, find_regions, region_numbers
 from orangecontrib.forests.analysis.scoring import outputs_of
 from orangecontrib.forests.analysis.super_model import MEAN, METHODS, REGIONS, DisagreementModel, SuperLearner, Trial
 from orangecontrib.forests.analysis.super_review import Review
 from orangecontrib.forests.engine.errors import InputError
 from orangecontrib.forests.engine.work import Cancelled
+from orangecontrib.forests.geo.mapping import predict_map
+from orangecontrib.forests.geo.raster_files import open_rasters
 from orangecontrib.forests.learners import ForestLearner
 from orangecontrib.forests.learners.tables import GROUP_KEY, with_metas
+from tests.geo.support import read_raster, write_raster
 from tests.support import cancel_after, table_of
 
 
@@ -130,6 +134,20 @@ def test_mean_and_disagreement():
     np.testing.assert_allclose(spread(table), each[..., 1].std(axis=0))
     np.testing.assert_allclose(outputs_of(spread, table.X)[:, 0], spread(table))
     np.testing.assert_allclose(pickle.loads(pickle.dumps(model))(table, model.Probs), each.mean(axis=0))
+
+
+def test_predictions_and_disagreement_for_rows_and_cells(tmp_path):
+    table = noisy_line()
+    model = SuperLearner([ForestLearner(n_estimators=5), LinearRegressionLearner()])(table)
+    first, second = (member(table) for member in model.members)
+    paths = [tmp_path / "a.tif", tmp_path / "b.tif"]
+    for path, column in zip(paths, table.X.T, strict=True):
+        write_raster(path, column.reshape(15, 20))
+    blended = model.blend.weights[0] @ [first, second]
+    for each, expected in ((model, blended), (DisagreementModel(model), np.abs(first - second) / 2)):
+        np.testing.assert_allclose(predict_table(each, table).table.get_column("prediction"), expected)
+        predict_map(each, open_rasters(paths), tmp_path / "map.tif")
+        np.testing.assert_allclose(read_raster(tmp_path / "map.tif").ravel(), expected, atol=1e-5)
 
 
 def test_it_is_an_orange_learner():

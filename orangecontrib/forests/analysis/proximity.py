@@ -23,7 +23,7 @@ from ..learners.tables import with_metas
 MAX_MATRIX_ROWS = 20_000
 SCORE, SUGGESTION, N_IMPUTED = "Outlier score", "Neighbours' class", "Imputed values"
 
-_MOST_MEETINGS = 2e10  # about ten seconds
+_MOST_MEETINGS = 4e9  # of two rows in a leaf: a second or two
 _MOST_OWN_FORESTS = 100
 
 
@@ -109,14 +109,20 @@ def outlier_scores(found: Proximity, progress: Progress = silent) -> Array:
 
 
 def _squared_sums(neighbours: Neighbours, rows: Array, peers: Array, progress: Progress) -> Array:
-    """The work grows with the square of the leaves' sizes. Past a limit, a sample of the peers stands in."""
-    others = neighbours.take(peers)
-    n_kept = max(2, int(len(peers) * _MOST_MEETINGS / others.n_meetings))
-    if n_kept >= len(peers):
-        return neighbours.take(rows).squared_sums(others, progress)
-    kept = np.random.default_rng(0).choice(peers, n_kept, replace=False)
-    sums, is_kept = neighbours.take(rows).squared_sums(neighbours.take(kept), progress), np.isin(rows, kept)
-    return 1 + (sums - is_kept) * (len(peers) - 1) / (n_kept - is_kept)
+    """The work grows with the square of the leaves' sizes. Past a limit, the rows with the most
+    neighbours, which are the furthest from being outliers, are compared with a sample of their peers."""
+    others, sums = neighbours.take(peers), np.empty(len(rows))
+    meetings = neighbours.take(rows).meetings(others)
+    order = np.argsort(meetings, kind="stable")
+    lonely, crowded = np.split(order, [np.searchsorted(meetings[order].cumsum(), _MOST_MEETINGS)])
+    sums[lonely] = neighbours.take(rows[lonely]).squared_sums(others, part(progress, 0, 0.5))
+    if len(crowded):
+        n_kept = int(np.clip(len(peers) * _MOST_MEETINGS / meetings[crowded].sum(), 2, len(peers)))
+        kept = np.random.default_rng(0).choice(peers, n_kept, replace=False)
+        found = neighbours.take(rows[crowded]).squared_sums(neighbours.take(kept), part(progress, 0.5, 1))
+        is_kept = np.isin(rows[crowded], kept)
+        sums[crowded] = 1 + (found - is_kept) * (len(peers) - 1) / (n_kept - is_kept)
+    return sums
 
 
 def from_neighbours(neighbours: Neighbours, variable: Variable, values: Array, progress: Progress = silent) -> Array:

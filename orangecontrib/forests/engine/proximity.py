@@ -44,10 +44,9 @@ class Neighbours:
         by_leaf = self._membership.tocsc()
         return by_leaf.indptr.astype(np.int64), by_leaf.indices.astype(np.uint32)
 
-    @cached_property
-    def n_meetings(self) -> float:
-        """How often two rows share a leaf: the work of going through all proximities."""
-        return float(np.square(np.diff(self._members[0]), dtype=np.float64).sum())
+    def meetings(self, others: "Neighbours") -> Array:
+        """How often each row shares a leaf with one of `others`: the work of finding its proximities."""
+        return np.diff(others._members[0])[self.leaves].sum(axis=1)
 
     def distances(self, progress: Progress = silent) -> Array:
         """The full matrix of one minus the proximity."""
@@ -57,7 +56,7 @@ class Neighbours:
         def fill(rows: slice) -> None:
             _fill_distances(self.leaves[rows], starts, members, matrix[rows])
 
-        cost = self.n_meetings / n_rows + n_rows + 16 * n_trees
+        cost = self.meetings(self).max() + n_rows + 16 * n_trees
         run_all(fill, blocks(n_rows, int(_MEETINGS_PER_TASK / cost), self.n_jobs), self.n_jobs, progress)
         return matrix
 
@@ -69,7 +68,7 @@ class Neighbours:
         def fill(rows: slice) -> None:
             _sum_squares(self.leaves[rows], starts, members, counts(), sums[rows])
 
-        cost = others.n_meetings / len(others.leaves) + 16 * n_trees
+        cost = self.meetings(others).max(initial=0) + 16 * n_trees
         run_all(fill, blocks(n_rows, int(_MEETINGS_PER_TASK / cost), self.n_jobs), self.n_jobs, progress)
         return sums / n_trees**2
 
