@@ -73,14 +73,15 @@ def grid_of(subject: Subject, place: int, n_points: int) -> Array:
     """The commonest categories, all values if there are few, or even steps over the middle 98% of the rows."""
     if not 2 <= n_points <= MAX_POINTS:
         raise InputError(f"A curve can have 2 to {MAX_POINTS} points, not {n_points}.")
-    values = subject.column(place)
-    distinct, counts = np.unique(values, return_counts=True)
+    values = np.sort(subject.column(place))
+    firsts = np.flatnonzero(np.append(True, values[1:] != values[:-1]))
     if subject.variables[place].is_discrete:
-        return np.sort(distinct[np.argsort(-counts, kind="stable")[:MAX_POINTS]])
-    if len(distinct) <= n_points:
-        return distinct
-    low, high = np.quantile(values, [0.01, 0.99])
-    return np.linspace(low, high, n_points) if low < high else np.linspace(distinct[0], distinct[-1], n_points)
+        commonest = np.argsort(-np.diff(firsts, append=len(values)), kind="stable")[:MAX_POINTS]
+        return values[firsts[np.sort(commonest)]]
+    if len(firsts) <= n_points:
+        return values[firsts]
+    low, high = values[len(values) // 100], values[-1 - len(values) // 100]
+    return np.linspace(low, high, n_points) if low < high else np.linspace(values[0], values[-1], n_points)
 
 
 def dependence(

@@ -36,7 +36,7 @@ class Subject:
 
     def column(self, place: int) -> Array:
         """A variable's values in every row that has one."""
-        values = dense(self.all_x[:, [place]]).ravel()
+        values = dense(self.all_x[:, place : place + 1]).ravel()
         return values[~np.isnan(values)]
 
 
@@ -50,7 +50,9 @@ def subject_of(model: Model, data: Table | None, most_rows: int | None) -> Subje
     if not len(table):
         raise InputError("The data has no rows.")
     reading = read_variables(variables_of(model), table)
-    rows = np.sort(np.random.default_rng(0).permutation(len(table))[:most_rows])
+    rows = np.arange(len(table))
+    if most_rows is not None and most_rows < len(table):
+        rows = np.sort(np.random.default_rng(0).choice(len(table), most_rows, replace=False))
     require_memory(16 * len(rows) * reading.x.shape[1], f"explaining {len(rows):,} rows")
     x = reading.x.tocsr() if sp.issparse(reading.x) else reading.x
     warning = model.describe_unseen(model.unseen(reading)) if isinstance(model, EnsembleModel) else ""

@@ -9,6 +9,7 @@ That is a polynomial, which Gauss-Legendre quadrature integrates exactly. The pr
 the way down a tree and summed on the way up, for a block of rows at once, in loops that vectorise.
 """
 
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,6 +33,7 @@ class _Path(NamedTuple):
     variables: Array  # tested on the way into the level
     earlier: Array  # the last level before it with the same variable, or 0
     shares: Array  # z
+    inverses: Array  # 1 / f of a row that passes, by points
     passed: Array  # s, by rows
     products: Array  # by points by rows
     sums: Array  # the same, times the values of the leaves below
@@ -42,7 +44,15 @@ def _make_path(depth: int, n_points: int, n_rows: int, n_variables: int) -> _Pat
     nodes, sides_done, variables, earlier = np.zeros((4, depth + 1), np.int64)
     products, sums = np.ones((2, depth + 1, n_points, n_rows))
     shares, passed, latest = np.ones(depth + 1), np.ones((depth + 1, n_rows)), np.zeros(n_variables, np.int64)
-    return _Path(nodes, sides_done, variables, earlier, shares, passed, products, sums, latest)
+    inverses = np.ones((depth + 1, n_points))
+    return _Path(nodes, sides_done, variables, earlier, shares, inverses, passed, products, sums, latest)
+
+
+@cache
+def _quadrature(n_points: int) -> Array:
+    """The points t, and their weights over 1 - t, a factor that every change in (s - z) / f has."""
+    points, weights = np.polynomial.legendre.leggauss(n_points)
+    return np.stack([(points + 1) / 2, weights / (1 - points)])
 
 
 def shapley_values(
@@ -60,10 +70,10 @@ def shapley_values(
     shares, below = np.empty((len(trees.nodes), 2)), np.empty((np.diff(trees.node_starts).max(), 4))
     mean, depth = _weigh_trees(packed, factors, shares, below)
 
-    points, weights = np.polynomial.legendre.leggauss(min(depth, n_variables) // 2 + 1)
-    rule = np.stack([(points + 1) / 2, weights / 2])
-    size = min(n_rows, max(8, min(_ROWS_PER_BLOCK, 2**22 // ((depth + 1) * len(points)))))
-    path, players = per_thread(lambda: _make_path(depth, len(points), size, n_variables)), variable_of.astype(np.int64)
+    n_points = max(1, (min(depth, n_variables) + 1) // 2)
+    rule = _quadrature(n_points)
+    size = min(n_rows, max(8, min(_ROWS_PER_BLOCK, 2**22 // ((depth + 1) * n_points))))
+    path, players = per_thread(lambda: _make_path(depth, n_points, size, n_variables)), variable_of.astype(np.int64)
 
     def explain(task: tuple[slice, slice]) -> Array:
         block, which = np.ascontiguousarray(codes[:, task[0]]), task[1]
@@ -71,7 +81,7 @@ def shapley_values(
         _explain_trees(packed, which.start, which.stop, shares, factors, block, players, rule, path(), found)
         return found.T
 
-    steps = (len(trees.nodes) // len(trees) + 1) * len(points) * (size + 32)
+    steps = (len(trees.nodes) // len(trees) + 1) * n_points * (size + 32)
     n_trees = min(_STEPS_PER_TASK // steps, -(-len(trees) // thread_count(n_jobs)))
     tasks = [(rows, which) for rows in blocks(n_rows, size) for which in blocks(len(trees), n_trees)]
     values = np.zeros((n_rows, n_variables))
@@ -134,22 +144,31 @@ def _explain_trees(
     found: Array,
 ) -> None:
     all_nodes, node_starts, all_leaves, leaf_starts, sets = packed
+    n_rows = codes.shape[1]
     for tree in range(first, stop):
         nodes, shares = all_nodes[node_starts[tree] : node_starts[tree + 1]], all_shares[node_starts[tree] :]
         leaves, level = all_leaves[leaf_starts[tree] :], 0 if len(nodes) else -1
         path.sides_done[0] = 0
+        # A single row gets calls of its own, which compile without the loops over rows.
         while level >= 0:
             node, side = path.nodes[level], path.sides_done[level]
             if node >= 0 and side < 2:
                 path.sides_done[level] += 1
                 if shares[node, side] != _NOTHING_BELOW:  # in a forest of many classes, most branches
                     level += 1
-                    _enter(nodes[node], side, shares[node, side], sets, codes, players, level, path)
-                    _multiply(shares[node, side], rule, level, codes.shape[1], path)
+                    _enter(nodes[node], side, shares[node, side], sets, codes, players, unsigned(level), path)
+                    if n_rows == 1:
+                        _multiply(shares[node, side], rule, unsigned(level), 1, path)
+                    else:
+                        _multiply(shares[node, side], rule, unsigned(level), n_rows, path)
                 continue
             if level:
                 value = _leaf_value(leaves, ~node, factors) if node < 0 else 1.0
-                _leave(path.products[level] if node < 0 else path.sums[level], value, rule, level, path, found)
+                totals = path.products[level] if node < 0 else path.sums[level]
+                if n_rows == 1:
+                    _leave(totals, value, rule, unsigned(level), 1, path, found)
+                else:
+                    _leave(totals, value, rule, unsigned(level), n_rows, path, found)
             level -= 1
 
 
@@ -168,34 +187,36 @@ def _enter(
 
 
 @inlined
-def _multiply(share: float, rule: Array, level: int, n_rows: int, path: _Path) -> None:
+def _multiply(share: float, rule: Array, level: Any, n_rows: int, path: _Path) -> None:
     """Replace the variable's old f by its new one. A row failed before, fails here, or still passes."""
-    earlier = path.earlier[level]
-    before, after = path.passed[earlier], path.passed[level]
-    for point in range(rule.shape[1]):
+    earlier, z = unsigned(path.earlier[level]), path.shares[level]
+    before, after, inverses = path.passed[earlier], path.passed[level], path.inverses
+    for point in range(unsigned(rule.shape[1])):
         t = rule[0, point]
-        old = 1 / (path.shares[earlier] * (1 - t) + t)
-        fails = path.shares[level] * (1 - t) * old
-        if_before, if_after = fails - share, t * old
-        above, products, sums = path.products[level - 1, point], path.products[level, point], path.sums[level, point]
+        inverses[level, point] = 1 / (z * (1 - t) + t)
+        if_before, if_after = z * (1 - t) * inverses[earlier, point] - share, t * inverses[earlier, point]
+        above, products, sums = (
+            path.products[level - unsigned(1), point],
+            path.products[level, point],
+            path.sums[level, point],
+        )
         for row in range(n_rows):
             products[row] = above[row] * (share + if_before * before[row] + if_after * after[row])
-        if path.nodes[level] >= 0:
-            for row in range(n_rows):
-                sums[row] = 0.0
+            sums[row] = 0.0
 
 
 @inlined
-def _leave(totals: Array, value: float, rule: Array, level: int, path: _Path, found: Array) -> None:
+def _leave(totals: Array, value: float, rule: Array, level: Any, n_rows: int, path: _Path, found: Array) -> None:
     """Credit the change in (s - z) / f. Along a path these add up to that of the variable's last test."""
-    earlier, credit = path.earlier[level], found[path.variables[level]]
-    before, after, old, new = path.passed[earlier], path.passed[level], path.shares[earlier], path.shares[level]
-    for point in range(rule.shape[1]):
-        t, weight = rule[0, point], rule[1, point]
-        if_before = -weight / ((1 - t) * (old * (1 - t) + t))
-        if_after = weight / ((1 - t) * (new * (1 - t) + t))
-        own, above = totals[point], path.sums[level - 1, point]
-        for row in range(len(credit)):
+    earlier, credit = unsigned(path.earlier[level]), found[unsigned(path.variables[level])]
+    before, after = path.passed[earlier], path.passed[level]
+    for point in range(unsigned(rule.shape[1])):
+        if_before, if_after = (
+            -rule[1, point] * path.inverses[earlier, point],
+            rule[1, point] * path.inverses[level, point],
+        )
+        own, above = totals[point], path.sums[level - unsigned(1), point]
+        for row in range(n_rows):
             amount = value * own[row]
             credit[row] += amount * (if_before * before[row] + if_after * after[row])
             above[row] += amount
