@@ -1,5 +1,8 @@
 """Response Curves, Explain Rows, Proximity and Super Model."""
 
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
 import numpy as np
 import pytest
 from Orange.classification import KNNLearner, NaiveBayesLearner
@@ -7,6 +10,7 @@ from Orange.data import ContinuousVariable, DiscreteVariable, Domain, Table, Tim
 from Orange.regression import LinearRegressionLearner
 from Orange.widgets.unsupervised.owhierarchicalclustering import OWHierarchicalClustering
 from Orange.widgets.widget import AttributeList
+from orangewidget.io import PngFormat, SvgFormat
 
 from orangecontrib.forests.analysis import proximity
 from orangecontrib.forests.learners import BoostedLearner, ForestLearner
@@ -102,6 +106,15 @@ class TestResponseCurves(base.WidgetCase):
         self.widget.grab()
         assert "&lt;b&gt;x" in self.report()
         assert "<b>x" not in self.report()
+
+    def test_both_tabs_save_as_images(self):
+        self.feed(model=FOREST(HEART))
+        for tab in range(2):
+            self.widget.tabs.setCurrentIndex(tab)
+            with TemporaryDirectory() as folder:
+                for kind, path in ((SvgFormat, Path(folder, "a.svg")), (PngFormat, Path(folder, "a.png"))):
+                    kind.write(str(path), self.widget.figure)
+                    assert path.stat().st_size > 5000
 
     def test_several_targets(self):
         table = HEART.transform(Domain(HEART.domain.attributes[2:], HEART.domain.attributes[:2]))

@@ -224,7 +224,7 @@ class _Builder:
                     codes = reachable.get(place, node.test.known)
                     narrowed = reachable | {place: codes[np.isin(codes, node.test.categories) == side]}
                 child = self._node(below, rows[own], node)
-                child.description = _describe(node.attr, node.test, side, narrowed.get(place), values[own])
+                child.description = _describe(node.attr, node.test, side, narrowed.get(place), values, own)
                 child.condition = f"{' ' if child.description[0] in '<≥' else ': '}{child.description}"
                 if self.shows_steps and below < 0:
                     child.description += f" ({view.tree.leaves['value'][~below]:+.2g})"
@@ -254,8 +254,11 @@ class _Builder:
         return node
 
 
-def _describe(variable: Variable, test: Test, side: int, categories: Array | None, values: Array) -> str:
-    """A branch's label. Missing values are mentioned where some of its rows have them."""
+def _describe(
+    variable: Variable, test: Test, side: int, categories: Array | None, node_values: Array, taken: Array
+) -> str:
+    """A branch's label. Missing values, as "?", are mentioned where some of the rows that take it have them."""
+    values = node_values[taken]
     if categories is not None:
         names = [variable.values[int(code)] for code in categories]
         others = np.setdiff1d(test.known, categories)
@@ -263,15 +266,16 @@ def _describe(variable: Variable, test: Test, side: int, categories: Array | Non
             names = [f"not {variable.values[int(others[0])]}"]
         elif len(names) > _MOST_NAMED:
             names[_MOST_NAMED - 1 :] = [f"{len(names) - _MOST_NAMED + 1:,} more"]
-        names += ["missing"] * bool(not names or (~np.isin(values, test.known)).any())
+        names += ["?"] * bool(not names or (~np.isin(values, test.known)).any())
         return " or ".join([", ".join(names[:-1]), names[-1]]) if len(names) > 1 else names[0]
     if test.edge == LOWEST_EDGE:
         return "not missing" if side else "missing"
-    edge = variable.str_val(test.edge) if variable.is_time else _rounded(test.edge)
-    return f"{'<≥'[side]} {edge}{' or missing' * bool(np.isnan(values).any())}"
+    edge = variable.str_val(test.edge) if variable.is_time else _rounded(test.edge, node_values)
+    return f"{'<≥'[side]} {edge}{' or ?' * bool(np.isnan(values).any())}"
 
 
-def _rounded(edge: float) -> str:
-    """XGBoost's edge for the value 1 is 0.99999997, the least number that is 1 in single precision."""
-    short = float(f"{edge:.7g}")
-    return f"{short if abs(edge) < 1e6 and 0 <= short - edge <= 1.2e-7 * abs(edge) else edge:.12g}"
+def _rounded(edge: float, values: Array) -> str:
+    """To four digits, or as many more as it takes to part the node's values as the edge itself does."""
+    first = max(0, (3 if len(values) else 6) - int(np.floor(np.log10(abs(edge) or 1))))
+    options = (round(float(edge), decimals) for decimals in range(first, first + 12))
+    return f"{next((short for short in options if ((values >= short) == (values >= edge)).all()), edge):.15g}"

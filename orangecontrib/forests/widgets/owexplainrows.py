@@ -70,7 +70,7 @@ class OWExplainRows(ForestWidget):
 
     @property
     def figure(self) -> Any:
-        return self.tabs.currentWidget().plotItem
+        return self.tabs.currentWidget()
 
     @Inputs.model
     def set_model(self, model: Model | None) -> None:

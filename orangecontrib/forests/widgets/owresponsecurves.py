@@ -102,7 +102,7 @@ class OWResponseCurves(ForestWidget):
 
     @property
     def figure(self) -> Any:
-        return self.heat_map.plotItem if self.tab else self.grid.figure
+        return self.heat_map if self.tab else self.grid
 
     @Inputs.model
     def set_model(self, model: Model | None) -> None:

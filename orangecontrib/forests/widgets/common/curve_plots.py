@@ -82,6 +82,7 @@ class CurveGrid(GraphicsView):
             panel = PlotItem(enableMenu=False, axisItems={"left": AxisItem("left"), "bottom": AxisItem("bottom")})
             grid.addItem(panel, *divmod(number, n_columns))
             panel.hideButtons()
+            panel.getAxis("bottom").setHeight(3 * self.fontMetrics().height())  # or the scales would not line up
             panel.setMouseEnabled(x=False, y=False)
             panel.setYRange(low - 0.12 * span, high + 0.05 * span, padding=0)
             panel.getAxis("left").setStyle(showValues=number % n_columns == 0, maxTickLevel=1)
