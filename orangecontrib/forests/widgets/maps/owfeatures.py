@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import shapely
 from AnyQt.QtWidgets import QComboBox, QFileDialog, QFormLayout, QWidget
 from Orange.data import Table, Variable
 from Orange.widgets import gui
@@ -172,7 +173,11 @@ class OWFeatures(ForestWidget):
         self._fill(found)
         self.Error.data_error(found.error, shown=bool(found.error))
         unplaced = found.shapes is not None and found.shapes.crs is None
-        self.tell(notes=["No coordinate system is given. That of the rasters will be assumed."] * unplaced)
+        n_lost = 0 if found.shapes is None else int(shapely.is_missing(found.shapes.shapes).sum())
+        self.tell(
+            [f"Rows with no shape or coordinates: {n_lost:,}."] * bool(n_lost),
+            ["No coordinate system is given. That of the rasters will be assumed."] * unplaced,
+        )
         self.Outputs.features.send(found.table)
 
     def _fill(self, found: _Loaded) -> None:
