@@ -149,7 +149,11 @@ def test_refusals(tmp_path):
     census = census_of(tmp_path / "map.tif")
     polygons = features_of([cell_box(0, 0, 9, 9), cell_box(70, 0, 80, 9)], target="classname", classname=["1", "2"])
     points = labelled(draw_sample(census))
+    edited = points.copy()
+    with edited.unlocked():
+        edited.set_column(edited.domain["stratum"], np.roll(points.get_column("stratum"), 1))
     for table, message in (
+        (edited, "'stratum' was changed"),
         (polygons, "polygons, such as training samples"),
         (extract(polygons, open_rasters(tmp_path / "map.tif")).table, "training rows"),
         (draw_sample(census), "No point is labelled yet"),

@@ -1,7 +1,7 @@
 """A map's accuracy and its classes' true areas, from a labelled random sample (Olofsson et al. 2014).
 
 The estimators are written as stratified means and ratios. Where the strata are the map's classes, they are those
-of the paper. They stay unbiased for a sample that was drawn on an earlier version of the map (Stehman 2014).
+of the paper. They stay unbiased for a sample that was drawn on an earlier version of the map.
 """
 
 from collections.abc import Callable
@@ -206,10 +206,13 @@ def _recorded_strata(points: Table, used: Array, census: Census, mapped: Array) 
         areas[used], census.areas[mapped], 1e-3
     ):
         return None
-    by_stratum = pd.Series(areas).groupby(texts).first().dropna()
+    grouped = pd.Series(areas).groupby(texts)
+    if (grouped.max() > 1.001 * grouped.min()).any():
+        raise InputError(f"'{STRATUM}' was changed after the sample was drawn. True classes belong in '{REFERENCE}'.")
+    by_stratum = grouped.first().dropna()
     if not np.isclose(by_stratum.sum(), census.areas.sum(), 0.01, 0):
         raise InputError(
             f"The sample was drawn on {by_stratum.sum():,.6g} {census.unit}, but this map has "
-            f"{census.areas.sum():,.6g}. Draw a new sample for it."
+            f"{census.areas.sum():,.6g}. Draw a new sample for it, or restore '{STRATUM}' if that was edited."
         )
     return _Strata(by_stratum.index.get_indexer(texts[used]), list(by_stratum.index), by_stratum.to_numpy())

@@ -47,7 +47,7 @@ class HistoryView(QWidget):
         self.map.clicked.connect(self._on_click)
         self.marker = pg.ScatterPlotItem(symbol="+", size=15, brush=_BREAK, pen="w")
         self.map.addItem(self.marker)
-        side.setFixedWidth(440)
+        side.setFixedWidth(470)
         self.layers = keyed_choice(side, widget, "layer", _LAYERS, "What the map shows.", self._show_map, "Map:")
         self.bands = keyed_choice(side, widget, "plotted_band", {}, "The band in the plot.", self._draw, "Plot:")
         self.label, self.periods = add(side, TextLabel()), add(side, FrameView(), 1)
