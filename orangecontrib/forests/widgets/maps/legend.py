@@ -81,4 +81,5 @@ def _number(value: float, limits: Array) -> str:
     """With the digits that tell the ticks apart."""
     span = float(limits[1] - limits[0]) or 1
     decimals = max(0, 2 - int(np.floor(np.log10(span))))
-    return f"{value:,.{decimals}f}" if decimals < 7 and abs(value) < 1e10 else f"{value:.4g}"
+    grouping = "," * bool(np.abs(limits).max() >= 10_000)  # years have none
+    return f"{value:{grouping}.{decimals}f}" if decimals < 7 and abs(value) < 1e10 else f"{value:.4g}"
