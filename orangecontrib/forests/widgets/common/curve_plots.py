@@ -78,11 +78,12 @@ class CurveGrid(GraphicsView):
         self._texts.append(self.figure.addLabel(escape(shortened(unit, 60)), 0, 0, angle=-90))
         grid = self.figure.addLayout(0, 1)
         grid.setContentsMargins(0, 0, 6, 0)
+        grid.layout.setVerticalSpacing(16)
         for number, curve in enumerate(curves):
             panel = PlotItem(enableMenu=False, axisItems={"left": AxisItem("left"), "bottom": AxisItem("bottom")})
             grid.addItem(panel, *divmod(number, n_columns))
             panel.hideButtons()
-            panel.getAxis("bottom").setHeight(3 * self.fontMetrics().height())  # or the scales would not line up
+            panel.getAxis("bottom").setHeight(2.4 * self.fontMetrics().height())  # or the scales would not line up
             panel.setMouseEnabled(x=False, y=False)
             panel.setYRange(low - 0.12 * span, high + 0.05 * span, padding=0)
             panel.getAxis("left").setStyle(showValues=number % n_columns == 0, maxTickLevel=1)
