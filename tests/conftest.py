@@ -23,4 +23,4 @@ def pytest_configure(config: pytest.Config) -> None:
     if not hasattr(config, "workerinput"):
         from orangecontrib.forests.engine import warmup
 
-        warmup.wait_until_compiled()
+        warmup.wait_until_compiled(entirely=True)

@@ -84,6 +84,26 @@ def test_one_tree_on_everything_is_cart(seed):
     )
 
 
+@given(
+    naive.seeds, st.sampled_from([("variance", 0), ("gini", 2), ("gini", 4), ("entropy", 3)]), st.sampled_from([1, 12])
+)
+def test_one_hot_columns_split_best_through_their_flags(seed, kind, min_leaf):
+    (criterion, n_classes), random = kind, np.random.default_rng(seed)
+    x = np.searchsorted([0.7, 0.9], random.random((90, 45)) ** random.uniform(0.1, 1, 45)) / 2
+    y, weights = (
+        random.integers(n_classes, size=90) if n_classes else random.normal(size=90),
+        random.uniform(0.5, 2, 90),
+    )
+    options = CART | {"max_depth": 1, "min_samples_leaf": min_leaf}
+    model = (ForestClassifier(criterion=criterion, **options) if n_classes else ForestRegressor(**options)).fit(
+        x, y, weights
+    )
+    assert naive.gain(y, weights, right_side(model, x), criterion) == pytest.approx(
+        naive.best_gain(x, y, weights, criterion, min_leaf)
+    )
+    assert ForestClassifier(**CART).fit(x, y > 0).score(x, y > 0) == 1
+
+
 def test_the_threshold_is_midway():
     model = ForestClassifier(**CART).fit([[0], [1], [11], [12]], [0, 0, 1, 1])
     assert model.predict([[5.999], [6], [6.001]]).tolist() == [0, 0, 1]

@@ -20,6 +20,8 @@ Array = np.ndarray
 Matrix = Any
 
 _CHUNK = 256  # rows searched in lockstep
+# Every node copies its rows' flags, which pays only if they are neither few nor very many.
+_FEWEST_FLAGS, _MOST_FLAGS = 4, 512
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,9 @@ class Ranks(NamedTuple):
     categorical: Array
     has_missing: Array
     mostly_lowest: Array  # as in one-hot columns and counts
+    #: Rows by words. A variable of two or three values has a bit for each value but the lowest.
+    flags: Array
+    first_flag: Array  # each variable's first bit, or -1
 
 
 def rank(x: Matrix, categorical: Array, n_jobs: int | None = 1, progress: Progress = silent) -> Ranks:
@@ -97,7 +102,18 @@ def rank(x: Matrix, categorical: Array, n_jobs: int | None = 1, progress: Progre
 
 def ranks_of(codes: Array, book: Codebook) -> Ranks:
     mostly_lowest = (codes[:, :: codes.shape[1] // 256 + 1] == 1).mean(axis=1) > 0.5
-    return Ranks(codes, book.edges, book.starts, book.categorical, codes.min(axis=1) == 0, mostly_lowest)
+    has_missing = codes.min(axis=1) == 0
+    n_flags = np.where((book.sizes <= 3) & ~has_missing & ~book.categorical, book.sizes - 1, 0)
+    n_flags[np.cumsum(n_flags) > _MOST_FLAGS] = 0
+    if n_flags.sum() < _FEWEST_FLAGS:
+        n_flags[:] = 0
+    first_flag = np.where(n_flags > 0, np.cumsum(n_flags) - n_flags, -1)
+    words = np.zeros((-(-n_flags.sum() // 64), codes.shape[1]), np.uint64)
+    for feature in np.flatnonzero(n_flags):
+        for code, bit in enumerate(range(first_flag[feature], first_flag[feature] + n_flags[feature]), 2):
+            words[bit // 64] |= (codes[feature] == code) * np.uint64(1 << bit % 64)
+    flags = np.array(words.T, order="C")
+    return Ranks(codes, book.edges, book.starts, book.categorical, has_missing, mostly_lowest, flags, first_flag)
 
 
 def dense(x: Matrix) -> Array:

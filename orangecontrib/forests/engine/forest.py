@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .bins import make_scratch
 from .coding import Array, Codebook, Ranks, rank
 from .errors import InputError, require_memory
 from .growing import BIN_BITS, SETS_FULL, grow_tree, make_workspace
 from .loading import Rules
 from .parameters import ForestClassSettings, ForestSettings
 from .sampling import Bags
-from .splitting import make_scratch
 from .training import Fit, Training
 from .trees import LOWEST_EDGE, Tree, Trees
 from .work import Progress, blocks, in_parallel, part, per_thread, silent

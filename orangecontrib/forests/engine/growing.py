@@ -4,18 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .bins import Node, Scratch, gather, load_flags
 from .coding import Array, Ranks
 from .jit import inlined, kernel, signed, unsigned
 from .loading import Rules, load_node
-from .splitting import (
-    CONSTANT,
-    NO_SPLIT,
-    NONE_MISSING,
-    Node,
-    Scratch,
-    Split,
-    best_split,
-)
+from .splitting import CONSTANT, NO_SPLIT, NONE_MISSING, Split, best_split
 from .trees import IN_SET, LEAF, MISSING_LEFT, MISSING_RIGHT, MORE, NODE, goes_right
 
 SETS_FULL = -1
@@ -82,6 +75,7 @@ def grow_tree(
                 focus = _draw(work.random, node.n_classes)
             elif node.n_classes:
                 focus = scratch.labels[_draw(work.random, len(rows))]
+            load_flags(ranks.flags, rows, scratch)
             feature, split, n_constant = _choose(ranks, rows, node, focus, n_constant, rules, work, scratch)
         if branch >= 0:
             work.nodes[branch >> 1]["child"][branch & 1] = n_nodes if feature >= 0 else ~n_entries
@@ -90,16 +84,17 @@ def grow_tree(
             deepest = max(deepest, depth)
             continue
 
+        gather(ranks.codes[feature], rows, scratch.codes)
         if ranks.categorical[feature]:
             n_bytes = (ranks.starts[feature + 1] - ranks.starts[feature] >> 3) + 1
             if n_set_bytes + n_bytes > len(work.sets):
                 return SETS_FULL, 0, 0, 0
-            _write_set(ranks.codes[feature], rows, split, work.sets[n_set_bytes:][:n_bytes], scratch)
+            _write_set(scratch.codes[: len(rows)], split, work.sets[n_set_bytes:][:n_bytes], scratch)
             test = n_set_bytes << 2 | IN_SET
             n_set_bytes += n_bytes
         else:
             test = split.lowest_right - 1 << 2 | (split.missing == MISSING_RIGHT)
-        n_left, below, above = _partition(ranks.codes[feature], rows, test, work)
+        n_left, below, above = _partition(scratch.codes, rows, test, work)
         if not ranks.categorical[feature]:
             values = ranks.values[ranks.starts[feature] : ranks.starts[feature + 1]]
             missing = split.missing
@@ -166,22 +161,21 @@ def _copy(source: Array, target: Array) -> None:
 
 
 @inlined
-def _write_set(column: Array, rows: Array, split: Split, bits: Array, scratch: Scratch) -> None:
+def _write_set(codes: Array, split: Split, bits: Array, scratch: Scratch) -> None:
     """Categories that are not in the node, missing included, go with most of its rows."""
     n_right = 0
-    for i in range(len(rows)):
+    for i in range(len(codes)):
         n_right += scratch.best_grades[i] >= split.lowest_right
-    most_go_right = 2 * n_right > len(rows)
+    most_go_right = 2 * n_right > len(codes)
     for i in range(len(bits)):
         bits[i] = 255 if most_go_right else 0
-    for i in range(len(rows)):
-        code = column[rows[i]]
-        right = scratch.best_grades[i] >= split.lowest_right
+    for i in range(len(codes)):
+        code, right = codes[i], scratch.best_grades[i] >= split.lowest_right
         bits[code >> 3] = bits[code >> 3] & ~(1 << (code & 7)) | right << (code & 7)
 
 
 @inlined
-def _partition(column: Array, rows: Array, test: int, work: Workspace) -> tuple[int, int, int]:
+def _partition(codes: Array, rows: Array, test: int, work: Workspace) -> tuple[int, int, int]:
     """Move the rows that go left to the front, keeping their order, without branches.
 
     Also returns the nearest codes on each side; 0 if a side has only missing values.
@@ -190,7 +184,7 @@ def _partition(column: Array, rows: Array, test: int, work: Workspace) -> tuple[
     above = ~unsigned(0)
     for i in range(len(rows)):
         row = rows[i]
-        code = unsigned(column[row])
+        code = unsigned(codes[i])
         right = goes_right(test, code, work.sets)
         rows[n_left] = work.spare_rows[n_right] = row
         n_right += right

@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
+from .bins import AMOUNT, COUNT, SQUARED_WEIGHT, WEIGHT, Node, Scratch
 from .coding import Array
 from .jit import inlined, signed, unsigned
-from .splitting import AMOUNT, COUNT, SQUARED_WEIGHT, WEIGHT, Node, Scratch
 
 
 class Rules(NamedTuple):
@@ -64,6 +64,7 @@ def _load_classes(
             i += unsigned(1)
         classes[label], scratch.class_weights[label] = signed(y), run
         total, amount, squares = total + run, amount + run * label, squares + run * label * label
+        scratch.class_ends[label] = i
         label += 1
     return total, amount, squares, label
 

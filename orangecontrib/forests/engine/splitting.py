@@ -3,8 +3,8 @@
 The node's codes are gathered, shifted into a few bins that span just their range, and the bins
 are scanned. A deep node spans few codes, so its split is exact, and nothing is ever sorted.
 
-Rows with the variable's lowest code (missing, or else its smallest value) are never binned:
-their totals follow by subtraction. That makes one-hot and mostly-zero variables cheap.
+Missing values, and a lowest value that most rows share, are never binned: their totals follow by
+subtraction. That makes one-hot and mostly-zero variables cheap.
 """
 
 import math
@@ -13,13 +13,23 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba.cpython.unsafe.numbers import leading_zeros, trailing_zeros
 
+from .bins import (
+    AMOUNT,
+    COUNT,
+    SQUARED_WEIGHT,
+    WEIGHT,
+    Node,
+    Scratch,
+    fill_bins,
+    fill_from_flags,
+    gather,
+    gather_above,
+    mark_bins,
+    span,
+)
 from .coding import Array, Ranks
 from .jit import add_four, inlined, inlined_sum, signed, unsigned
 from .trees import MISSING_LEFT, MISSING_RIGHT
-
-# A tally is four sums over rows. AMOUNT is the weighted target, or the weight of the second of
-# two classes, since Gini impurity is then twice the variance of a 0/1 target.
-WEIGHT, COUNT, AMOUNT, SQUARED_WEIGHT = 0, 1, 2, 3
 
 NO_SPLIT = -1.0  # a gain of zero may still be worth a split, as in XOR
 CONSTANT = -2.0
@@ -28,21 +38,8 @@ CHANCE = -3.0
 NONE_MISSING = 2
 
 MANY_LEVELS = 60
+_BIN_MASK = 2**16 - 1
 _LEVEL_GRADES = 2**16 - 1  # how finely categories are ordered
-
-
-class Node(NamedTuple):
-    """The totals of the node in hand. Its rows' own figures are in the `Scratch`."""
-
-    weight: float
-    n_rows: float
-    amount: float
-    spread: float  # the weighted sum of squares about the mean
-    n_classes: int  # present in the node, if a split must count each; otherwise 0
-    several: bool  # whether those are the columns of several responses
-    entropy: bool
-    min_leaf: float
-    bin_bits: int
 
 
 class Split(NamedTuple):
@@ -51,86 +48,24 @@ class Split(NamedTuple):
     missing: int  # MISSING_LEFT, MISSING_RIGHT or NONE_MISSING
 
 
-class Scratch(NamedTuple):
-    tallies: Array  # of each row in the node
-    labels: Array  # each row's class, numbered within the node
-    amounts: Array  # rows by columns: the weighted values of several responses
-    class_weights: Array
-    codes: Array  # gathered, of the rows above the lowest code
-    places: Array  # where those rows are in the node
-    bins: Array  # a tally for each bin; all zero between searches
-    flat_bins: Array  # the same memory
-    class_bins: Array  # a weight for each bin and class; all zero between searches
-    occupied: Array  # a bit for each bin; all zero between searches
-    side_weights: Array
-    levels: Array  # a tally for each category; all zero between searches
-    seen_levels: Array
-    grades: Array  # each category's place in the order of mean targets
-    best_grades: Array  # each row's grade in the best category split so far
-
-
-def make_scratch(ranks: Ranks, n_classes: int, n_columns: int, bin_bits: int) -> Scratch:
-    n_classes += n_columns
-    n_rows, n_bins = ranks.codes.shape[1], 2**bin_bits
-    n_levels = int(np.diff(ranks.starts)[ranks.categorical].max(initial=0)) + 2
-    bins = _aligned_tallies(n_bins)
-    return Scratch(
-        tallies=_aligned_tallies(n_rows),
-        labels=np.zeros(n_rows, np.uint16),
-        amounts=np.empty((n_rows, n_columns)),
-        class_weights=np.zeros(n_classes + 2),
-        codes=np.empty(n_rows, ranks.codes.dtype),
-        places=np.empty(n_rows, np.uint32),
-        bins=bins,
-        flat_bins=bins.reshape(-1),
-        class_bins=np.zeros(n_bins * n_classes),
-        occupied=np.zeros(n_bins // 64, np.uint64),
-        side_weights=np.zeros(n_classes),
-        levels=_aligned_tallies(n_levels),
-        seen_levels=np.empty(n_levels, np.uint32),
-        grades=np.zeros(n_levels, np.uint32),
-        best_grades=np.empty(n_rows, np.uint32),
-    )
-
-
-def _aligned_tallies(count: int) -> Array:
-    """Tallies that do not straddle cache lines."""
-    buffer = np.zeros(4 * count + 4)
-    skip = -buffer.ctypes.data % 32 // 8
-    return buffer[skip : skip + 4 * count].reshape(count, 4)
-
-
 @inlined
 def best_split(ranks: Ranks, feature: int, rows: Array, node: Node, focus: int, scratch: Scratch) -> Split:
     """For a category, `lowest_right` is a grade in `scratch.grades`; `focus` orders its levels."""
     n_values = ranks.starts[feature + 1] - ranks.starts[feature]
-    categorical, has_missing = ranks.categorical[feature], ranks.has_missing[feature]
-    lowest = -1 if categorical else 0 if has_missing else 1
-    column, trust = ranks.codes[feature], 1.0
-    if n_values < 64 and not (categorical or has_missing or ranks.mostly_lowest[feature]):
-        # Each code has a bin of its own, so one pass does it.
-        count, low, shift, n_words = len(rows), 0, 0, 1
-        _fill_bins(column, rows, True, low, shift, n_values + 1, node, scratch)
+    if ranks.first_flag[feature] >= 0 and not node.several:
+        count, low, shift, n_words, trust = (
+            fill_from_flags(ranks.first_flag[feature], n_values, len(rows), node, scratch),
+            0,
+            0,
+            1,
+            1.0,
+        )
     else:
-        count = _gather(column, rows, lowest, scratch)
-        if count == 0:
-            return Split(CONSTANT, 0, 0)
-        codes = scratch.codes[:count]
-        low, high = 1, n_values
-        if categorical:
-            trust = _grade_levels(codes, n_values, node, focus, scratch)
-            if trust < 0:
-                return Split(trust, 0, 0)
-            low, high = 0, _LEVEL_GRADES
-        elif n_values > 64:
-            low, high = _span(codes)
-        shift = max(0, 64 - leading_zeros(high - low) - node.bin_bits)
-        n_words = ((high - low) >> shift >> 6) + 1
-        _fill_bins(codes, scratch.places[:count], False, low, shift, (high - low >> shift) + 1, node, scratch)
-        if n_words > 1:
-            _mark_bins(codes, low, shift, scratch.occupied)
+        count, low, shift, n_words, trust = _fill_from_codes(ranks, feature, rows, node, focus, scratch)
+    if count == 0 or trust < 0:
+        return Split(CONSTANT if count == 0 else trust, 0, 0)
 
-    missing_here = has_missing and count < len(rows)
+    missing_here = ranks.has_missing[feature] and count < len(rows)
     gain, first_right, n_bins = NO_SPLIT, 0, 0
     if missing_here:
         gain, first_right, n_bins = _scan(False, n_words, node, scratch)
@@ -145,68 +80,43 @@ def best_split(ranks: Ranks, feature: int, rows: Array, node: Node, focus: int, 
 
 
 @inlined
-def _gather(column: Array, rows: Array, lowest: int, scratch: Scratch) -> int:
-    count = unsigned(0)
-    for i in range(len(rows)):
-        code = column[rows[i]]
-        scratch.codes[count] = code
-        scratch.places[count] = i
-        count += unsigned(code > lowest)
-    return signed(count)
+def _fill_from_codes(
+    ranks: Ranks, feature: int, rows: Array, node: Node, focus: int, scratch: Scratch
+) -> tuple[int, int, int, int, float]:
+    """Returns the rows binned (none if all are alike), the first bin's code, the bins' width as a
+    shift, the words of `scratch.occupied` in use, and the trust in a category."""
+    n_values = ranks.starts[feature + 1] - ranks.starts[feature]
+    categorical, has_missing = ranks.categorical[feature], ranks.has_missing[feature]
+    column, count, low, high, trust = ranks.codes[feature], len(rows), 0, n_values, 1.0
+    skips_lowest = not categorical and (has_missing or ranks.mostly_lowest[feature])
+    direct = n_values < 64 and not (skips_lowest or categorical)  # each code has a bin: one pass does it
+    if skips_lowest:
+        count = gather_above(column, rows, 0 if has_missing else 1, scratch)
+        if count == 0:
+            return 0, 0, 0, 0, 1.0
+    elif not direct:
+        gather(column, rows, scratch.codes)
+    codes = scratch.codes[:count]
+    if categorical or n_values >= 64:
+        low, high = span(codes)
+        if low == high and count == len(rows):
+            return 0, 0, 0, 0, 1.0
+    if categorical:
+        trust = _grade_levels(codes, n_values, node, focus, scratch)
+        if trust < 0:
+            return count, 0, 0, 0, trust
+        low, high = 0, _LEVEL_GRADES
 
-
-@inlined
-def _span(codes: Array) -> tuple[int, int]:
-    low = high = codes[0]
-    for i in range(len(codes)):
-        low, high = min(low, codes[i]), max(high, codes[i])
-    return signed(low), signed(high)
-
-
-@inlined
-def _fill_bins(
-    codes: Array, picks: Array, direct: bool, low: int, shift: int, n_bins: int, node: Node, scratch: Scratch
-) -> None:
-    """Tally the node's rows `picks` with their gathered `codes`; or if `direct`, all its rows,
-    which are `picks` of the column `codes`."""
-    # Additions to one bin wait for each other, so where bins are few, rows take turns among copies.
-    turns = unsigned(3 if n_bins <= 16 and len(picks) > 32 * n_bins else 0)
-    occupied = unsigned(0)
-    for i in range(len(picks)):
-        if direct:
-            place, bin_ = unsigned(i), unsigned(codes[picks[i]])
-        else:
-            place, bin_ = unsigned(picks[i]), unsigned(codes[i] - low) >> unsigned(shift)
-        occupied |= unsigned(1) << (bin_ & unsigned(63))
-        bin_ += (unsigned(i) & turns) << unsigned(4)
-        add_four(scratch.bins, bin_, scratch.tallies, place)
-        if node.several:
-            for k in range(node.n_classes):
-                scratch.class_bins[bin_ * unsigned(node.n_classes) + unsigned(k)] += scratch.amounts[place, k]
-        elif node.n_classes:
-            cell = bin_ * unsigned(node.n_classes) + scratch.labels[place]
-            scratch.class_bins[cell] += scratch.tallies[place, WEIGHT]
-    scratch.occupied[0] = occupied
-    for copy in range(1, signed(turns) + 1):
-        _move(scratch.flat_bins, 16 * copy * 4, n_bins * 4)
-        _move(scratch.class_bins, 16 * copy * node.n_classes, n_bins * node.n_classes)
-
-
-@inlined
-def _move(sums: Array, start: int, count: int) -> None:
-    source = sums[start:]
-    for i in range(count):
-        sums[i] += source[i]
-        source[i] = 0.0
-
-
-@inlined
-def _mark_bins(codes: Array, low: int, shift: int, occupied: Array) -> None:
-    """Occupancy in several words, for an exact search."""
-    occupied[0] = 0
-    for i in range(len(codes)):
-        bin_ = unsigned(codes[i] - low) >> unsigned(shift)
-        occupied[bin_ >> unsigned(6)] |= unsigned(1) << (bin_ & unsigned(63))
+    shift = max(0, 64 - leading_zeros(high - low) - node.bin_bits)
+    n_words = ((high - low) >> shift >> 6) + 1
+    if direct:
+        fill_bins(column, rows, True, 0, 0, n_values + 1, node, scratch)
+    else:
+        places = scratch.places if skips_lowest else scratch.in_order
+        fill_bins(codes, places[:count], False, low, shift, (high - low >> shift) + 1, node, scratch)
+    if n_words > 1:
+        mark_bins(codes, low, shift, scratch.occupied)
+    return count, low, shift, n_words, trust
 
 
 @inlined
@@ -220,7 +130,7 @@ def _scan(downward: bool, n_words: int, node: Node, scratch: Scratch) -> tuple[f
     side = scratch.side_weights[: node.n_classes]
     for k in range(len(side)):
         side[k] = 0.0
-    best_gain, best_bin, bin_, n_bins = NO_SPLIT, unsigned(0), unsigned(0), 0
+    best, bin_, n_bins = -1, unsigned(0), 0
     for step in range(n_words):
         word = unsigned(n_words - 1 - step if downward else step)
         bits = scratch.occupied[word]
@@ -242,13 +152,17 @@ def _scan(downward: bool, n_words: int, node: Node, scratch: Scratch) -> tuple[f
                 excess = amount * node.weight - node.amount * weight
                 gain = excess * excess / (weight * (node.weight - weight) * node.weight)
             allowed = (count >= node.min_leaf) & (node.n_rows - count >= node.min_leaf)
-            better = allowed & (weight < node.weight) & (gain > best_gain)
-            best_gain, best_bin = (gain, bin_) if better else (best_gain, best_bin)
+            # Positive floats order as their bits do. With its bin in the lowest bits, the best gain
+            # is one integer maximum, for which the next bin need not wait.
+            key = np.float64(gain).view(np.int64) & ~_BIN_MASK | signed(bin_)
+            best = max(best, key if allowed & (weight < node.weight) else -1)
             n_bins += 1
+    best_bin = best & _BIN_MASK
+    best_gain = NO_SPLIT if best < 0 else np.int64(best - best_bin).view(np.float64)
     if downward:
-        return best_gain, signed(best_bin), n_bins
+        return best_gain, best_bin, n_bins
     # Present against missing is the downward scan's to find: only that way round is it a test.
-    return NO_SPLIT if best_bin == bin_ else best_gain, signed(best_bin) + 1, n_bins
+    return NO_SPLIT if best_bin == signed(bin_) else best_gain, best_bin + 1, n_bins
 
 
 @inlined_sum
@@ -281,7 +195,7 @@ def _grade_levels(codes: Array, n_values: int, node: Node, focus: int, scratch: 
     """Replace category codes by grades of their mean target, so that they split like numbers.
 
     With over two classes the target is "is of class `focus`"; with several responses, that column.
-    Returns the share of the gain that chance does not explain, or CONSTANT, or CHANCE.
+    Returns the share of the gain that chance does not explain, or CHANCE.
     """
     levels, n_seen, spread, total = scratch.levels, 0, node.spread, node.amount
     if node.n_classes:
@@ -313,8 +227,6 @@ def _grade_levels(codes: Array, n_values: int, node: Node, focus: int, scratch: 
         scratch.grades[seen[i]] = share * _LEVEL_GRADES
         for lane in range(4):
             tally[lane] = 0.0
-    if n_seen == 1:
-        return CONSTANT
     trust = _trust(between, noise / n_seen, n_seen, n_values)
     if trust > 0:
         for i in range(len(codes)):
