@@ -5,6 +5,7 @@ import pyogrio
 import pyogrio.raw
 import pytest
 import shapely
+from Orange.data import Table
 
 from orangecontrib.forests.engine.errors import InputError
 from orangecontrib.forests.geo.crs import crs_code
@@ -100,6 +101,13 @@ def test_coordinates_that_cannot_be_right():
     table = locate(table_of(a=[155_000], b=[463_000], c=[1]), 28992, "a", "b")
     assert table.get_column("latitude") == pytest.approx(52.155, abs=1e-3)
     assert [v.name for v in table.domain.attributes] == ["c"]
+
+
+def test_joined_tables_in_different_systems_are_refused():
+    here, there = (features_of(at([1, 2], [1, 2]), crs) for crs in (32633, 32632))
+    assert len(shapes_of(Table.concatenate([here, here])).shapes) == 4
+    with pytest.raises(InputError, match="different coordinate systems"):
+        shapes_of(Table.concatenate([here, there]))
 
 
 def test_ids_and_coordinates_are_told_from_words_that_resemble_them():

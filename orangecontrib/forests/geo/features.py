@@ -144,7 +144,8 @@ def shapes_of(table: Table, crs: object = None, x: str | None = None, y: str | N
         if len(wrong := np.flatnonzero(shapely.is_missing(shapes) & (texts != ""))):
             raise InputError(f"'{column.name}' holds no shape in row {wrong[0] + 1:,}: '{texts[wrong[0]]:.40}'.")
         shapes[shapely.is_empty(shapes)] = None
-        return Shapes(shapes, system or _stated_crs(table))
+        found = Shapes(shapes, system or _stated_crs(table))
+        return found if system else _refuse_mixed_systems(table, found)
     pair = (find_column(table.domain, x), find_column(table.domain, y)) if x and y else coordinate_columns(table.domain)
     if pair is None:
         raise InputError(
@@ -163,6 +164,25 @@ def shapes_of(table: Table, crs: object = None, x: str | None = None, y: str | N
     points = shapely.points(east, north)
     points[~np.isfinite(east + north)] = None
     return Shapes(points, system)
+
+
+def _refuse_mixed_systems(table: Table, found: Shapes) -> Shapes:
+    """Concatenate keeps one table's coordinate system for all rows. Their latitudes then give it away."""
+    if (
+        GEOMETRY_KEY in table.attributes
+        and on_earth(found.crs)
+        and "latitude" in table.domain
+        and "longitude" in table.domain
+    ):
+        rows = np.linspace(0, len(table) - 1, min(len(table), 200)).astype(np.intp)
+        places = reproject(*Shapes(found.shapes[rows], found.crs).places(), found.crs, WGS84)
+        stated = [numbers_of(table[rows], table.domain[name]) for name in ("longitude", "latitude")]
+        if len(wrong := rows[(np.abs((np.subtract(places, stated) + 180) % 360 - 180) > 0.01).any(axis=0)]):
+            raise InputError(
+                f"The shape in row {wrong[0] + 1:,} is not at its latitude and longitude. Were tables with different "
+                "coordinate systems joined? Save them as GeoJSON first, which converts them to one."
+            )
+    return found
 
 
 def _stated_crs(table: Table) -> Crs:
