@@ -1,0 +1,187 @@
+"""A handle to a table that stays on the cluster."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from Orange.data import ContinuousVariable, DiscreteVariable, Domain, StringVariable, Table, TimeVariable, Variable
+
+from ..engine.coding import Array
+from ..engine.errors import InputError, listed
+from ..engine.splitting import MANY_LEVELS
+from ..engine.work import Progress, part, silent
+from ..geo.fields import is_bookkeeping
+from ..learners.cells import as_numbers
+from ..learners.files import PathLike
+from ..learners.reading import MOST_CATEGORIES
+from ..learners.tables import MOSTLY_SAME, Remarks, misread_number
+from .connection import Connection
+from .csv_files import Batch
+from .sessions import connected
+from .sources import LABEL, OTHER, TIME, Source, map_batches, open_source
+from .survey import Survey, survey_part
+
+_SAMPLE_CELLS = 5_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class SparkTable:
+    """It holds no rows and no session, so it stays valid when Spark is stopped and started."""
+
+    source: Source
+    domain: Domain  # text with too many values to be categories is among the metas
+    survey: Survey
+
+    def __repr__(self) -> str:
+        return f"SparkTable({self.source.shown_path!r}, {self.n_rows:,} rows)"
+
+    @property
+    def n_rows(self) -> int:
+        return sum(each.n_rows for each in self.survey.parts.values())
+
+    @cached_property
+    def n_labelled(self) -> int:
+        """The rows that have a target. The figures below are about those."""
+        return sum(each.classes.total() for each in self.survey.parts.values())
+
+    def level_counts(self, variable: Variable) -> Array:
+        return np.array([self.survey.labels[variable.name].counts[label] for label in variable.values], np.int64)
+
+    def n_present(self, variable: Variable) -> int:
+        if variable.is_discrete:
+            return int(self.level_counts(variable).sum())
+        return int(self.survey.numbers[variable.name].totals[0])
+
+    def values(self, variable: Variable) -> Array:
+        """The distinct values, ascending; an even sample of them if they are very many."""
+        if variable.is_discrete:
+            return np.flatnonzero(self.level_counts(variable)).astype(np.float64)
+        return self.survey.numbers[variable.name].values
+
+    def commonest_share(self, variable: Variable) -> float:
+        if variable.is_discrete:
+            most = self.level_counts(variable).max(initial=0)
+        else:
+            most = max(self.survey.numbers[variable.name].frequent.values(), default=0)
+        return most / max(self.n_present(variable), 1)
+
+    def remarks(self) -> Remarks:
+        inputs, warnings, notes = self.domain.attributes, [], []
+        for name, labels in self.survey.labels.items():
+            if (example := misread_number(list(labels.counts))) is not None:
+                warnings.append(
+                    f"'{name}' looks numeric, but was read as labels because of values such as '{example}'."
+                )
+        if many := [v.name for v in inputs if v.is_discrete and len(v.values) > MANY_LEVELS]:
+            warnings.append(f"Over {MANY_LEVELS} categories: {listed(many)}. An identifier should not be a predictor.")
+        if flat := [v.name for v in inputs if self.commonest_share(v) >= MOSTLY_SAME]:
+            warnings.append(f"At least {MOSTLY_SAME:.0%} of the values are the same in {listed(flat)}.")
+        for what, variables in (("Empty", [v for v in inputs if not self.n_present(v)]), ("Text", self.domain.metas)):
+            if variables:
+                notes.append(f"{what}, and left out of the model: {listed(v.name for v in variables)}.")
+        if self.n_labelled < self.n_rows:
+            notes.append(f"Rows with no target are left out: {self.n_rows - self.n_labelled:,}.")
+        return Remarks(warnings, notes)
+
+    def sample(self, size: int = 1000, progress: Progress = silent) -> Table:
+        """Random rows from the whole table, the same each time."""
+        variables, texts = self.domain.variables, [meta.name for meta in self.domain.metas]
+        names, reader = [variable.name for variable in variables], self.source.reader
+        size = min(size, self.n_rows, _SAMPLE_CELLS // len(names + texts))
+        wanted = np.sort(np.random.default_rng(0).choice(self.n_rows, size, replace=False))
+        numbers = sorted(self.survey.parts)
+        starts = dict(zip(numbers, np.cumsum([0, *(self.survey.parts[n].n_rows for n in numbers)]), strict=False))
+
+        def pick(number: int, batches: Iterator[Batch]) -> Iterator[tuple[Array, Array]]:
+            start = starts.get(number, 0)
+            for batch in reader.rows(batches):
+                rows = wanted[(wanted >= start) & (wanted < start + batch.num_rows)] - start
+                start += batch.num_rows
+                if len(rows):
+                    some, metas = batch.take(rows), np.empty((len(rows), len(texts)), object)
+                    for place, name in enumerate(texts):
+                        codes, labels = reader.labels(some, name)
+                        metas[:, place] = np.array(labels, object)[codes]
+                    yield reader.values(some, variables, names)[0], metas
+
+        with connected(self.source.connection, progress) as cluster:
+            found = cluster.run(
+                lambda: map_batches(self.source.frame(cluster, names + texts), pick).collect(), progress
+            )
+        if not found:
+            raise changed(self.source.shown_path)
+        x, metas = (np.concatenate(each) for each in zip(*found, strict=True))
+        sample = Table.from_numpy(self.domain, *np.split(x, [len(self.domain.attributes)], axis=1), metas)
+        sample.name = self.source.shown_path.rstrip("/").rpartition("/")[2]
+        return sample
+
+
+def changed(path: str) -> InputError:
+    return InputError(f"{path} has changed since it was opened. Load it again.")
+
+
+def default_predictors(source: Source, target: str | None) -> list[str]:
+    return [
+        name for name, kind in source.kinds.items() if name != target and kind != OTHER and not is_bookkeeping(name)
+    ]
+
+
+def open_table(
+    data: PathLike | Source,
+    target: str | None = None,
+    connection: Connection | None = None,
+    *,
+    columns: Sequence[str] | None = None,
+    ignore: Collection[str] = (),
+    categorical: Collection[str] = (),
+    progress: Progress = silent,
+) -> SparkTable:
+    """Read Parquet or CSV once, on the cluster, to check it and to learn its categories and ranges.
+
+    The predictors are `columns`, or else all but ids and coordinates; in either case without `ignore`.
+    `categorical` names columns whose numbers are labels.
+    """
+    source = data if isinstance(data, Source) else open_source(data, connection, None, part(progress, 0, 0.05))
+    targets, categorical = source.find([] if target is None else [target]), source.find(list(categorical))
+    target, unwanted = next(iter(targets), None), {*targets, *source.find(list(ignore))}
+    wanted = default_predictors(source, target) if columns is None else source.find(columns)
+    inputs = [name for name in source.kinds if name in wanted and name not in unwanted]
+    if not inputs:
+        raise InputError("There are no columns to learn from. Choose at least one predictor.")
+    source = source.settled(inputs + targets, categorical)
+    reader = source.reader
+
+    def work(number: int, batches: Iterator[Batch]) -> Iterator[Survey]:
+        yield survey_part(reader, inputs + targets, target, number, batches)
+
+    with connected(source.connection, part(progress, 0.05, 0.05)) as cluster:
+        survey = cluster.run(
+            lambda: map_batches(source.frame(cluster, inputs + targets), work).treeReduce(Survey.merged),
+            part(progress, 0.05, 1),
+        )
+    n_rows = sum(each.n_rows for each in survey.parts.values())
+    if not n_rows:
+        raise InputError(f"{source.shown_path} has no rows.")
+    variables = [_variable(name, source, survey, n_rows, name in {*categorical, *targets}) for name in inputs + targets]
+    attributes = variables[: len(inputs)]
+    domain = Domain(
+        [v for v in attributes if not v.is_string], variables[len(inputs) :], [v for v in attributes if v.is_string]
+    )
+    return SparkTable(source, domain, survey)
+
+
+def _variable(name: str, source: Source, survey: Survey, n_rows: int, must_be_used: bool) -> Variable:
+    if source.kinds[name] == TIME:
+        return TimeVariable(name, have_date=1, have_time=int((survey.numbers[name].values % 86_400).any()))
+    if source.kinds[name] != LABEL:
+        return ContinuousVariable(name)
+    counts: Counter[str] = survey.labels[name].counts
+    if not must_be_used and len(counts) > min(MOST_CATEGORIES, max(20, n_rows / 2)):
+        return StringVariable(name)
+    if len(counts) > MOST_CATEGORIES:
+        raise InputError(f"'{name}' has over {MOST_CATEGORIES:,} different values: too many to be categories.")
+    labels = sorted(counts)
+    numbers = as_numbers(labels, ".")
+    return DiscreteVariable(name, labels if np.isnan(numbers).any() else [labels[i] for i in np.argsort(numbers)])
