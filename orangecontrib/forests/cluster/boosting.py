@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ..analysis.intervals import FEWEST_RESIDUALS
 from ..analysis.metrics import confusion_counts
 from ..engine.boosting import Target, packed, staged_losses, xgboost_parameters
 from ..engine.coding import Array
@@ -21,7 +22,7 @@ from ..engine.work import Progress, part
 from ..learners.figures import Figures
 from .coded import Block
 from .csv_files import Batch
-from .draws import Draws, class_weights
+from .draws import FOR_BUDGET, FOR_CHECKING, FOR_STOPPING, Draws, class_weights
 from .jobs import Frame
 from .plan import CHECKED_ROWS, Outcome, Plan, Unseen
 
@@ -52,9 +53,9 @@ def train_boosted(plan: Plan, settings: BoostedClassSettings, progress: Progress
         raise InputError(f"The memory for each task leaves room for {per_worker} rows. Raise it.")
     n_workers = min(plan.cluster.slots, -(-plan.n_rows // min(_ROWS_PER_WORKER, per_worker)))
     share = min(1.0, n_workers * per_worker / plan.n_rows)
-    kept, held = Draws((plan.seed, 2), sizes, np.maximum(sizes * share, sizes > 0)), None
+    kept, held = Draws((plan.seed, FOR_BUDGET), sizes, np.maximum(sizes * share, sizes > 0)), None
     if settings.early_stopping_rounds is not None:  # no class is set aside entirely
-        held = Draws((plan.seed, 3), sizes, np.minimum(sizes * settings.validation_fraction, np.maximum(sizes - 1, 0)))
+        held = Draws((plan.seed, FOR_STOPPING), sizes, np.minimum(sizes * settings.validation_fraction, np.maximum(sizes - 1, 0)))
     roles = _Roles(kept, held)
 
     plan.cluster.run(plan.blocks.count, part(progress, 0, 0.2))
@@ -142,7 +143,7 @@ def _review(plan: Plan, whole: Trees, best: Trees, roles: _Roles, progress: Prog
     """`whole` has the rounds that early stopping tried as well."""
     coding, shared, k = plan.shared, plan.cluster.share((whole, best)), plan.coding.n_classes
     n_held = 0 if roles.held is None else roles.held.total(0)
-    checking = Draws.of_share((plan.seed, 1), plan.class_sizes, CHECKED_ROWS / max(n_held, 1))
+    checking = Draws.of_share((plan.seed, FOR_CHECKING), plan.class_sizes, CHECKED_ROWS / max(n_held, 1))
     power = 1 if k else 2  # the engine gives the root of a mean squared error
 
     def score(block: Block) -> dict[str, Any]:
@@ -171,6 +172,6 @@ def _review(plan: Plan, whole: Trees, best: Trees, roles: _Roles, progress: Prog
         return figures, None
     _, actual, outputs = zip(*sorted(found["checked"], key=lambda piece: piece[0]), strict=True)
     unseen = Unseen(n_held, found["matrix"], np.concatenate(actual), np.concatenate(outputs))
-    if not k and len(unseen.actual) >= 20:
+    if not k and len(unseen.actual) >= FEWEST_RESIDUALS:
         figures["residuals"] = np.sort(unseen.actual - unseen.outputs[:, 0])
     return figures, unseen

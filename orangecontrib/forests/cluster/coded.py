@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from Orange.data import Variable
 
-from ..engine.coding import Array, Codebook, Ranks
+from ..engine.coding import Array, Codebook
 from ..engine.errors import InputError, listed
-from ..engine.forest import _midpoints
+from ..engine.forest import midpoints
 from ..engine.training import Fit, Training
 from ..learners.default_chain import Expansion, expand
 from .csv_files import Batch
@@ -82,15 +82,6 @@ class Coding:
     def fold(self, fit: Fit) -> Fit:
         """A fit on the columns, in terms of the variables."""
         return fit if self.expansion is None else self.expansion.fold(fit)
-
-
-def ranks_of(codes: Array, book: Codebook) -> Ranks:
-    mostly_lowest = (codes[:, :: codes.shape[1] // 256 + 1] == 1).mean(axis=1) > 0.5
-    return Ranks(codes, book.edges, book.starts, book.categorical, codes.min(axis=1) == 0, mostly_lowest)
-
-
-def midpoints(book: Codebook) -> Codebook:
-    return _midpoints(ranks_of(np.ones((book.n_features, 1), np.uint16), book))
 
 
 def _expansion(

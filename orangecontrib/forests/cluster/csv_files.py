@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from Orange.data import Table
@@ -18,7 +18,7 @@ from ..learners.cells import MISSING_NUMBER, as_numbers, as_times, looks_like_da
 from ..learners.reading import _columns, _tidy, read_table
 from .jobs import Frame
 
-Batch = Cells = Any  # pyarrow's RecordBatch and Array
+Batch: TypeAlias = Any  # pyarrow's RecordBatch
 
 _PLAIN_NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 
@@ -108,9 +108,9 @@ class Dialect:
         import pyarrow.compute as pc
 
         cells = batch[self.places[name]]
-        if self.decimal == "." or (self.decimal is None and self.separator != ";"):
-            if pc.all(pc.match_substring_regex(cells, _PLAIN_NUMBER)).as_py():
-                return cells.cast("float64").to_numpy(False)
+        has_points = self.decimal == "." or (self.decimal is None and self.separator != ";")
+        if has_points and pc.all(pc.match_substring_regex(cells, _PLAIN_NUMBER)).as_py():
+            return cells.cast("float64").to_numpy(False)
         return self._converted(batch, name, self._as_numbers, "numbers")
 
     def times(self, batch: Batch, name: str) -> Array:
@@ -150,7 +150,7 @@ class Dialect:
         return values[codes]
 
 
-def distinct(cells: Cells) -> tuple[Array, list[str]]:
+def distinct(cells: Any) -> tuple[Array, list[str]]:
     """Each cell's number, and the tidied text of each number. A null is empty."""
     coded = cells.dictionary_encode(null_encoding="encode")
     return coded.indices.to_numpy(), [_tidy(text or "") for text in coded.dictionary.cast("string").to_pylist()]

@@ -5,6 +5,7 @@ the class's draws, and makes them from a seed of its own. So every sample covers
 classes however they are sorted, and a task that is run again draws the same rows.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,8 +14,11 @@ from scipy.optimize import brentq
 from ..engine.coding import Array
 from ..engine.jit import inlined, kernel, signed, unsigned
 from ..engine.parameters import ForestClassSettings
-from ..engine.sampling import _HIGHEST_RATE
+from ..engine.sampling import _HIGHEST_RATE, Bags
 from .coded import Block
+
+#: Beside the seed, these keep the samples for different purposes independent.
+FOR_TREES, FOR_CHECKING, FOR_BUDGET, FOR_STOPPING = range(1, 5)
 
 _STRETCH = 2048
 
@@ -32,7 +36,7 @@ class Draws:
 
     def _plan(self, sample: int) -> tuple[Array, Array]:
         """For each class: its number of draws, and a seed."""
-        random = np.random.default_rng((*self.seed, sample))
+        random = np.random.default_rng((self.seed[0], sample, *self.seed[1:]))
         n_draws = np.floor(self.quotas + random.random(len(self.quotas))).astype(np.int64)
         n_draws[self.quotas.argmax()] = max(1, n_draws[self.quotas.argmax()])
         return n_draws, random.bit_generator.random_raw(len(n_draws))
@@ -76,11 +80,31 @@ class ForestDraws:
         is_cut = min(quotas(1).sum(), n_rows) > most
         scale = brentq(lambda scale: quotas(scale).sum() - most, 0, 1) if is_cut else 1.0
         wanted = np.maximum(quotas(scale), (sizes > 0) * by_class.every_class)
-        draws = Draws((seed, 0), sizes, wanted, bool(settings.bootstrap))
+        draws = Draws((seed, FOR_TREES), sizes, wanted, bool(settings.bootstrap))
         return cls(draws, scale * weights / rates(scale), round(quotas(1).sum()), bool(is_cut))
 
     def n_dropped(self, tree: int) -> int:
         return max(0, self.n_wanted - self.draws.total(tree)) if self.is_cut else 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class KnownBags(Bags):
+    """For the engine, where each tree's rows have been drawn already. `weights` are those of one draw."""
+
+    drawn: Callable[[int], Array]  # a tree's count of each row
+    first: int  # the number of tree 0 in the whole forest
+
+    @classmethod
+    def of(cls, drawn: Callable[[int], Array], weights: Array, seed: int, first: int = 0) -> "KnownBags":
+        return cls(seed + first, weights, None, None, 1.0, True, drawn=drawn, first=first)
+
+    @property
+    def weight_per_draw(self) -> Array:
+        return self.weights
+
+    def draw(self, tree: int) -> tuple[Array, int]:
+        random = np.random.default_rng((self.seed - self.first, self.first + tree))
+        return self.drawn(tree), random.bit_generator.random_raw() >> 1
 
 
 def class_weights(sizes: Array, class_weight: object) -> Array:

@@ -6,17 +6,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..engine.coding import Array, Codebook
+from ..engine.coding import Array, Codebook, ranks_of
 from ..engine.errors import InputError, require_memory
-from ..engine.forest import grow_forest, variables_per_split
+from ..engine.forest import grow_forest, midpoints, variables_per_split
 from ..engine.parameters import ForestClassSettings
 from ..engine.quantiles import _GOLDEN
 from ..engine.training import Fit, Training
 from ..engine.trees import IN_SET, LEAF, NODE, Tree, Trees
 from ..engine.walking import Walker
 from ..engine.work import Progress, nth_part, part
-from .coded import Block, Coding, midpoints, ranks_of
-from .draws import ForestDraws
+from .coded import Block, Coding
+from .draws import ForestDraws, KnownBags
 from .jobs import Cluster, Rdd
 from .plan import Outcome, Plan
 from .review import review_forest
@@ -36,14 +36,14 @@ class _Rows(NamedTuple):
 
 
 class _Grown(NamedTuple):
-    tree: Tree
-    impurity: Array
-    statistics: dict[str, int]
-    samples: Array | None  # for intervals: a target from each leaf
+    """One task's trees."""
+
+    fit: Fit
+    samples: Array  # for intervals: a target from each leaf, if the target is numeric
 
     @property
     def n_bytes(self) -> int:
-        return sum(array.nbytes for array in self.tree)
+        return self.fit.trees.nodes.nbytes + self.fit.trees.leaves.nbytes + self.fit.trees.sets.nbytes
 
 
 def rows_per_task(budget: int, coding: Coding) -> int:
@@ -81,21 +81,16 @@ def train_forest(plan: Plan, learner: ForestClassSettings, progress: Progress) -
                 yield task, _Rows(block.key, block.codes.take(rows, axis=1), block.y[rows], counts.take(rows, axis=1))
 
     def grow(task: int, pairs: Iterator[tuple[int, _Rows]]) -> Iterator[_Grown]:
-        return _grow(tasks[task], pairs, shared.value, settings, drawing, targets.value)
+        yield _grow(tasks[task], pairs, shared.value, settings, drawing, targets.value)
 
     growing = cluster.keep(cluster.deal(plan.blocks.flatMap(send), len(tasks)).mapPartitionsWithIndex(grow))
     grown = _fetch(cluster, growing, part(progress, 0, 0.8))
-    trees = Trees.pack(
-        [each.tree for each in grown], midpoints(coding.column_book), np.zeros(max(coding.n_classes, 1)), averaged=True
-    )
-    fit = coding.fold(Fit(trees, {"impurity": np.mean([each.impurity for each in grown], axis=0)}))
-    figures = fit.importances | {
-        name: np.array([each.statistics[name] for each in grown]) for name in grown[0].statistics
-    }
+    samples = None if coding.n_classes else np.concatenate([each.samples for each in grown])
+    fit = coding.fold(_joined([each.fit for each in grown], midpoints(coding.column_book)))
+    del grown
+    figures = fit.importances | fit.history
     figures["rows_left_out"] = plan.n_rows - figures["rows_used"]
     figures["rows_dropped"] = np.array([drawing.n_dropped(number) for number in range(n_trees)])
-    samples = None if coding.n_classes else np.concatenate([np.asarray(each.samples) for each in grown])
-    del grown, trees
     found, unseen = review_forest(plan, fit.trees, drawing.draws, samples, part(progress, 0.8, 1))
     return Outcome(fit.trees, figures | found, unseen)
 
@@ -113,8 +108,7 @@ def _tasks(n_trees: int, n_draws: int, plan: Plan, slots: int) -> list[range]:
 
 def _fetch(cluster: Cluster, growing: Rdd, progress: Progress) -> list[_Grown]:
     """In portions, which the driver's Java heap can hold whatever the size of the forest."""
-    measure = growing.mapPartitions(lambda trees: [sum(each.n_bytes for each in trees)])
-    sizes = np.array(cluster.run(measure.collect, part(progress, 0, 0.95)))
+    sizes = np.array(cluster.run(growing.map(lambda each: each.n_bytes).collect, part(progress, 0, 0.95)))
     require_memory(3 * sizes.sum(), "receiving the forest")
     portion_of = (sizes.cumsum() - sizes) // _BYTES_PER_FETCH
     portions, grown = np.unique(portion_of), []
@@ -134,24 +128,35 @@ def _grow(
     settings: ForestClassSettings,
     drawing: ForestDraws,
     targets: Array | None,
-) -> Iterator[_Grown]:
+) -> _Grown:
     pieces = sorted((rows for _, rows in pairs), key=lambda rows: rows.key)  # they arrive in any order
     codes = coding.columns(np.concatenate([rows.codes for rows in pieces], axis=1))
     y, counts = np.concatenate([rows.y for rows in pieces]), np.concatenate([rows.counts for rows in pieces], axis=1)
     del pieces
-    book, ranks = midpoints(coding.column_book), ranks_of(codes, coding.column_book)
-    per_draw = drawing.weights[y.astype(np.intp) if coding.n_classes else 0]
-    # The rows have been drawn already, so the engine is to take all that have a weight.
-    as_drawn: dict[str, Any] = {"bootstrap": False, "max_samples": 1.0, "max_samples_per_class": None}
-    single = replace(settings, n_estimators=1, n_jobs=1, class_weight=None, every_class=False, **as_drawn)
-    for number, drawn in zip(numbers, counts, strict=True):
-        seed = int(np.random.default_rng((*drawing.draws.seed, number, 1)).integers(2**31))
-        training = Training(None, y, coding.n_classes, book.categorical, drawn * per_draw)
-        fit = grow_forest(training, replace(single, random_state=seed), ranks=ranks)
-        trees = _with_codebook(fit.trees, book)
-        samples = None if targets is None else _leaf_samples(trees, number, codes, y, drawn, targets)
-        statistics = {name: int(values[0]) for name, values in fit.history.items()}
-        yield _Grown(trees[0], fit.importances["impurity"], statistics, samples)
+    book = coding.column_book
+    weights = drawing.weights[y.astype(np.intp)] if coding.n_classes else np.ones(len(y))
+    bags = KnownBags.of(counts.__getitem__, weights, drawing.draws.seed[0], numbers.start)
+    training = Training(None, y, coding.n_classes, book.categorical)
+    fit = grow_forest(training, replace(settings, n_estimators=len(numbers), n_jobs=1), ranks=ranks_of(codes, book), bags=bags)
+    samples = np.zeros(0, np.uint16)
+    if targets is not None:
+        samples = _leaf_samples(_with_codebook(fit.trees, midpoints(book)), numbers, codes, y, counts, targets)
+    return _Grown(replace(fit, sampler=None), samples)
+
+
+def _joined(fits: list[Fit], book: Codebook) -> Fit:
+    """One forest from several, each of which tests some of the edges of `book`."""
+    forests = [_with_codebook(fit.trees, book) for fit in fits]
+    # Each is packed as if it were one tree, and its own trees are then told apart again.
+    trees = Trees.pack([Tree(each.nodes, each.leaves, each.sets) for each in forests], book, forests[0].base, True)
+    trees = replace(
+        trees,
+        node_starts=np.cumsum(np.concatenate([[0], *(np.diff(each.node_starts) for each in forests)])),
+        leaf_starts=np.cumsum(np.concatenate([[0], *(np.diff(each.leaf_starts) for each in forests)])),
+    )
+    impurity = np.average([fit.importances["impurity"] for fit in fits], axis=0, weights=[*map(len, forests)])
+    history = {name: np.concatenate([fit.history[name] for fit in fits]) for name in fits[0].history}
+    return Fit(trees, {"impurity": impurity}, history)
 
 
 def _with_codebook(trees: Trees, book: Codebook) -> Trees:
@@ -169,12 +174,13 @@ def _with_codebook(trees: Trees, book: Codebook) -> Trees:
     return replace(trees, nodes=nodes, codebook=book)
 
 
-def _leaf_samples(trees: Trees, number: int, codes: Array, y: Array, drawn: Array, targets: Array) -> Array:
+def _leaf_samples(trees: Trees, numbers: range, codes: Array, y: Array, counts: Array, targets: Array) -> Array:
     """As in engine/quantiles.py: each tree keeps another quantile of the targets in its leaves."""
-    rows = np.flatnonzero(drawn).astype(np.uint32)
-    leaves = Walker(len(y)).leaves(trees, slice(0, 1), codes, rows)[0][rows]
-    grades = np.searchsorted(targets[:-1] / 2 + targets[1:] / 2, y[rows]).astype(np.uint64)
-    ordered, sizes = np.sort(leaves.astype(np.uint64) << np.uint64(16) | grades), np.bincount(leaves)
-    return ordered[np.cumsum(sizes) - sizes + (sizes * ((0.5 + number * _GOLDEN) % 1)).astype(np.intp)].astype(
-        np.uint16
-    )
+    walker, samples = Walker(len(y)), []
+    grades = np.searchsorted(targets[:-1] / 2 + targets[1:] / 2, y).astype(np.uint16)
+    for tree, number in enumerate(numbers):
+        rows = np.flatnonzero(counts[tree]).astype(np.uint32)
+        leaves = walker.leaves(trees, slice(tree, tree + 1), codes, rows)[0][rows]
+        ordered, sizes = np.sort(leaves.astype(np.uint64) << np.uint64(16) | grades[rows]), np.bincount(leaves)
+        samples.append(ordered[sizes.cumsum() - sizes + (sizes * ((0.5 + number * _GOLDEN) % 1)).astype(np.intp)])
+    return np.concatenate(samples).astype(np.uint16)

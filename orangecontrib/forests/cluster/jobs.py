@@ -9,7 +9,7 @@ from collections.abc import Callable
 from concurrent.futures import Future, wait
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 from ..engine.errors import InputError
 from ..engine.work import Progress, silent
@@ -18,7 +18,9 @@ from .driver import INSTALL
 
 Result = TypeVar("Result")
 #: Stand-ins for pyspark's classes, which are imported only when Spark is used.
-Rdd = Frame = Broadcast = Any
+Rdd: TypeAlias = Any
+Frame: TypeAlias = Any
+Broadcast: TypeAlias = Any
 
 _MORE_MEMORY = "Lower the memory for each task, or raise spark.executor.memory and spark.driver.memory."
 _EXPLANATIONS = {
@@ -27,7 +29,7 @@ _EXPLANATIONS = {
     "or name a Python that has the add-on in the setting spark.pyspark.python.",
     r'Cannot run program "([^"]+)"': "The Spark workers have no '{}'. Name their Python in spark.pyspark.python.",
     r"(Python in worker has different version.*?), PySpark": "{}. Set spark.pyspark.python to one that matches.",
-    r"(?:FileNotFoundException|FILE_NOT_EXIST).*?(\w+:/\S*\w)": "Spark cannot find {}. Every worker needs the same path.",
+    r"(?:FileNotFoundException|FILE_NOT_EXIST).*?(\w+:/\S*\w)": "Spark cannot find {}. Every worker must see it.",
     r'No FileSystem for scheme "(\w+)"': "Spark cannot read {}: paths. Add their connector in spark.jars.packages.",
     r"ClassNotFoundException: (?:Class )?(\S+)": "Spark lacks {}. Add its connector in spark.jars.packages.",
     r"(OutOfMemoryError|MemoryError)": f"Spark ran out of memory. {_MORE_MEMORY}",
@@ -98,6 +100,11 @@ class Cluster:
                 self.context._jsc.sc().cancelJobGroupAndFutureJobs(group)
             raise
         return outcome.result()
+
+    def wait_until_idle(self, seconds: float = 5) -> None:
+        tracker, end = self.context._jsc.sc().statusTracker(), time.monotonic() + seconds
+        while time.monotonic() < end and any(each.numRunningTasks() for each in tracker.getExecutorInfos()):
+            time.sleep(0.05)
 
     def _share_done(self, group: str) -> float:
         tracker = self.context.statusTracker()

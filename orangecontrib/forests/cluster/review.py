@@ -14,35 +14,16 @@ from ..engine.coding import Array
 from ..engine.out_of_bag import out_of_bag
 from ..engine.permutation import losses_out_of_bag
 from ..engine.prediction import apply
-from ..engine.quantiles import _ABSENT, _FEWEST_ROWS, _places
+from ..engine.quantiles import _ABSENT, _FEWEST_ROWS, places_in_samples
 from ..engine.training import Fit, Training
 from ..engine.trees import Trees
 from ..engine.work import Progress
 from ..learners.figures import Figures, describe_out_of_bag, mean_and_error
 from .coded import Block, Coding
-from .draws import Draws
+from .draws import FOR_CHECKING, Draws, KnownBags
 from .plan import CHECKED_ROWS, Plan, Unseen
 
 _MOST_TASKS = 32
-
-
-@dataclass(frozen=True)
-class _KnownBags:
-    """Stands in for the engine's `Bags`, where each tree's rows are known already."""
-
-    seed: int
-    in_bag: Array  # trees by rows, as packed bits
-    n_rows: int
-
-    def draw(self, tree: int) -> tuple[Array, int]:
-        return np.unpackbits(self.in_bag[tree], count=self.n_rows), 0
-
-    def left_out(self, counts: Array) -> Array:
-        return counts == 0
-
-    def fit(self, trees: Trees) -> Fit:
-        bags: Any = self
-        return Fit(trees, {}, sampler=bags)
 
 
 class _Tally(NamedTuple):
@@ -72,7 +53,7 @@ def review_forest(
     """`samples` has a target for each leaf, if the forest is to give intervals."""
     cluster, coding, seed = plan.cluster, plan.shared, plan.seed
     shared = cluster.share((trees, samples, plan.target_values))
-    checking = Draws.of_share((seed, 1), plan.class_sizes, min(CHECKED_ROWS, 2**26 / len(trees)) / plan.n_rows)
+    checking = Draws.of_share((seed, FOR_CHECKING), plan.class_sizes, min(CHECKED_ROWS, 2**26 / len(trees)) / plan.n_rows)
     n_tasks = min(cluster.slots, len(trees), _MOST_TASKS)
 
     def score(blocks: Iterator[Block]) -> Iterator[tuple[int, _Tally | _Checked]]:
@@ -99,8 +80,9 @@ def review_forest(
             np.hstack([each.in_bag for each in pieces]),
         )
         start, stop = len(forest) * task // n_tasks, len(forest) * (task + 1) // n_tasks
-        fit = _KnownBags(seed + start, np.packbits(in_bag[start:stop], axis=1), len(y)).fit(forest.between(start, stop))
-        found = {"rises": losses_out_of_bag(rows, fit, np.arange(x.shape[1]), 1)}
+        bags = KnownBags.of(in_bag[start:].__getitem__, np.ones(len(y)), seed, start)
+        fit = Fit(forest.between(start, stop), {}, sampler=bags)
+        found: dict[str, Any] = {"rises": losses_out_of_bag(rows, fit, np.arange(x.shape[1]), 1)}
         if task == 0:
             found |= {"tally": total, "actual": y, "outputs": np.vstack([each.outputs for each in pieces])}
             if leaf_samples is not None:
@@ -119,6 +101,7 @@ def review_forest(
             "oob_matrix": matrix,
             "oob_rows": np.array(counts[-1].sum()),
         }
+    figures["oob_scores"] = 1 - figures["oob_errors"][-1:] / (1 if n_classes else plan.target_variance)
     if len(rises := np.vstack([each["rises"] for each in results])):
         figures["permutation"] = mean_and_error(rises / (1 if n_classes else plan.target_variance))
     if samples is not None and len(first["places"]) >= _FEWEST_ROWS:
@@ -143,7 +126,8 @@ def _score(block: Block, coding: Coding, trees: Trees, draws: Draws, checking: D
         covered |= ~drawn
         counts[number, present], in_bag[number] = np.add.reduceat(covered, starts, dtype=np.int64), drawn[chosen]
         packed.append(np.packbits(drawn))
-    found = out_of_bag(training, _KnownBags(0, np.array(packed), len(block.y)).fit(trees), 1)
+    bags = KnownBags.of(lambda tree: np.unpackbits(packed[tree], count=len(block.y)), np.ones(len(block.y)), 0)
+    found = out_of_bag(training, Fit(trees, {}, sampler=bags), 1)
     errors = found.class_errors if coding.n_classes else found.errors[:, None]
     tally = _Tally(np.nan_to_num(errors) * counts, counts, describe_out_of_bag(found, training)["oob_matrix"])
     return tally, _Checked(block.key, block.codes[:, chosen], block.y[chosen], in_bag, found.predictions[chosen])
@@ -151,5 +135,5 @@ def _score(block: Block, coding: Coding, trees: Trees, draws: Draws, checking: D
 
 def _calibrate(trees: Trees, samples: Array, targets: Array, rows: Training, in_bag: Array, seed: int) -> Array:
     drawn = np.where(in_bag, _ABSENT, samples[trees.leaf_starts[:-1, None] + apply(trees, rows.x, 1)])
-    places = _places(np.sort(drawn.T.astype(np.uint16), axis=1), rows.y, targets, np.random.default_rng(seed))
+    places = places_in_samples(np.sort(drawn.T.astype(np.uint16), axis=1), rows.y, targets, np.random.default_rng(seed))
     return np.sort(places).astype(np.float32)

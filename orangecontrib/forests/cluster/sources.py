@@ -64,7 +64,7 @@ class Source:
     def frame(self, cluster: Cluster, names: Sequence[str] | None = None) -> Frame:
         """For `Reader`. From Parquet only `names` are read."""
         if self.dialect is not None:
-            return self.dialect.frame(cluster.session, _literal(self.path))
+            return self.dialect.frame(cluster.session, literal(self.path))
         frame = _parquet(cluster, self.path)
         return frame if names is None else frame.selectExpr(*(f"`{name.replace('`', '``')}`" for name in names))
 
@@ -162,24 +162,24 @@ def map_batches(frame: Frame, work: Callable[[int, Iterator[Batch]], Iterator[An
     return frame.mapInArrow(pickled, "found binary").rdd.map(lambda row: pickle.loads(row[0]))
 
 
-def _literal(path: str) -> str:
+def literal(path: str) -> str:
     """Spark takes 'plots [2024].csv' for a pattern."""
     return re.sub(r"([\[\]{}*?])", r"\\\1", path) if os.name != "nt" and os.path.exists(path) else path
 
 
 def _parquet(cluster: Cluster, path: str) -> Frame:
     # By default the first file speaks for all, and a column that only others have would be lost.
-    return cluster.session.read.option("mergeSchema", True).parquet(_literal(path))
+    return cluster.session.read.option("mergeSchema", True).parquet(literal(path))
 
 
 def _study(cluster: Cluster, path: str, decimal: str | None) -> Source:
     from urllib.parse import unquote
 
     shown, jvm = without_password(path), cluster.context._jvm
-    system, pattern = file_system(cluster, _literal(path))
+    system, pattern = file_system(cluster, literal(path))
     if not system.globStatus(pattern):
         raise InputError(f"Spark cannot find {shown}. Check the path; on a cluster, every worker must see it.")
-    files = cluster.session.read.format("binaryFile").load(_literal(path)).inputFiles()
+    files = cluster.session.read.format("binaryFile").load(literal(path)).inputFiles()
     if not files:
         raise InputError(f"Spark finds no data in {shown}. It skips empty files, and names that begin with _ or a dot.")
     system, first = file_system(cluster, unquote(min(files)))

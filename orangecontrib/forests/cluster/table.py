@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 from Orange.data import ContinuousVariable, DiscreteVariable, Domain, StringVariable, Table, TimeVariable, Variable
 
+from ..analysis.frames import as_text
 from ..engine.coding import Array
 from ..engine.errors import InputError, listed
 from ..engine.splitting import MANY_LEVELS
@@ -66,6 +67,19 @@ class SparkTable:
         else:
             most = max(self.survey.numbers[variable.name].frequent.values(), default=0)
         return most / max(self.n_present(variable), 1)
+
+    def describe(self, variable: Variable) -> str:
+        """Its range or its categories, in a few words."""
+        if variable.is_string:
+            return "text, not used"
+        if not (n_present := self.n_present(variable)):
+            return "empty"
+        if variable.is_discrete:
+            told = f"{len(variable.values):,}: {', '.join(variable.values[:4])}{', …' * (len(variable.values) > 4)}"
+        else:
+            numbers = self.survey.numbers[variable.name]
+            told = " to ".join(map(variable.str_val if variable.is_time else as_text, (numbers.lowest, numbers.highest)))
+        return told + (f"; {self.n_labelled - n_present:,} missing" if n_present < self.n_labelled else "")
 
     def remarks(self) -> Remarks:
         inputs, warnings, notes = self.domain.attributes, [], []

@@ -6,7 +6,8 @@ import numpy as np
 from Orange.data import Domain, Table, Variable
 
 from ..analysis.confusion import Confusion
-from ..analysis.scoring import Scored, decided, describe_out_of_bag
+from ..learners.targets import decided
+from ..analysis.scoring import Scored, describe_out_of_bag
 from ..engine.errors import InputError
 from ..engine.training import Training
 from ..engine.work import Progress, part, silent
@@ -32,6 +33,19 @@ class Trained:
     memory_mb: float  # the budget of each task
     warnings: list[str]
     notes: list[str]
+
+    def facts(self) -> dict[str, str]:
+        model = self.model
+        return {
+            "Learner": model.name,
+            "Target": model.target.name,
+            "Training rows": f"{int(model.figure('n_rows')):,}",
+            "Variables": f"{len(model.variables):,}",
+            "Trees": f"{len(model.packed):,}",
+            "Rows used by a tree": f"{_rows_used(model):,.0f}",
+            "Rows dropped for a tree": f"{model.figure('rows_dropped').mean():,.0f}",
+            "Memory for each task": f"{self.memory_mb:,.0f} MB",
+        }
 
 
 def train(
@@ -77,7 +91,7 @@ def train(
     scored, confusion = (None, None) if outcome.unseen is None else _evaluation(model, outcome.unseen)
     progress(1)
     budget = plan.budget / 2**20
-    return Trained(model, scored, confusion, budget, _dropped(model, budget) + remarks.warnings, remarks.notes)
+    return Trained(model, scored, confusion, budget, _dropped(model) + remarks.warnings, remarks.notes)
 
 
 def _check(learner: EnsembleLearner, memory_mb: float | None) -> None:
@@ -95,7 +109,7 @@ def _check(learner: EnsembleLearner, memory_mb: float | None) -> None:
 def _describe_rows(table: SparkTable, variables: tuple[Variable, ...], coding: Coding) -> Figures:
     target, book = table.domain.class_var, coding.book
     if target.is_discrete:
-        variance = np.cov(np.arange(len(target.values)), aweights=table.level_counts(target), ddof=0)
+        variance = float(np.cov(np.arange(len(target.values)), aweights=table.level_counts(target), ddof=0))
     else:
         variance = table.survey.numbers[target.name].totals[2] / table.n_labelled
     seen = [table.level_counts(variable) > 0 for variable in variables if variable.is_discrete]
@@ -127,11 +141,16 @@ def _evaluation(model: EnsembleModel, unseen: Unseen) -> tuple[Scored, Confusion
     return scored, Confusion(model.name, target.values, unseen.matrix, description) if target.is_discrete else None
 
 
-def _dropped(model: EnsembleModel, memory_mb: float) -> list[str]:
+def _rows_used(model: EnsembleModel) -> float:
+    if model.kind == "forest":
+        return model.figure("rows_used").mean()
+    return model.figure("n_rows") - model.figure("rows_dropped").mean()
+
+
+def _dropped(model: EnsembleModel) -> list[str]:
     if not (dropped := model.figure("rows_dropped").mean()):
         return []
-    used = model.figure("rows_used").mean() if model.kind == "forest" else model.figure("n_rows") - dropped
     return [
-        f"To stay within {memory_mb:,.4g} MB for each task, a tree uses {used:,.0f} rows, "
-        f"and {dropped:,.0f} that it would have drawn are dropped."
+        f"The memory for each task limits a tree to {_rows_used(model):,.0f} rows, drawn from the whole table. "
+        f"Another {dropped:,.0f} that it would have drawn are dropped."
     ]
