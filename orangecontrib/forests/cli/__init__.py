@@ -83,6 +83,12 @@ def parser() -> argparse.ArgumentParser:
     maps.add_argument(
         "--training", metavar="FILE", help="the extracted training table, to add the area of applicability too"
     )
+    for command in (train, predict):
+        spark = command.add_argument_group("on Spark, where DATA is a Parquet or CSV path and OUT a Parquet folder")
+        spark.add_argument("--spark", metavar="URL", help="the master, such as 'local[*]' or spark://HOST:7077")
+        spark.add_argument("--spark-settings", metavar="FILE", help="lines such as spark.executor.memory=4g")
+        if command is train:
+            spark.add_argument("--task-memory", type=float, metavar="MB", help="limits the rows of each tree")
     return main
 
 
@@ -99,13 +105,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
         command_line.error(f"unrecognized arguments: {' '.join(stray)}")
     # Orange takes a second to import, which --help and usage errors need not wait for.
     from ..engine.errors import InputError
-    from . import commands
+    from . import commands, spark
 
     for stream in (sys.stdout, sys.stderr):  # a Windows pipe cannot encode every name
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="replace")
     try:
-        getattr(commands, options.command)(options)
+        getattr(spark if spark.is_asked_for(options) else commands, options.command)(options)
     except (InputError, MemoryError) as refusal:
         print(f"orange-forests: {refusal or 'Not enough memory.'}", file=sys.stderr)
         return 1

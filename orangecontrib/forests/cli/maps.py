@@ -16,6 +16,7 @@ from ..geo.feature_files import is_table, read_features, read_layer
 from ..geo.features import POLYGON_COLUMN, geometry_column, locate, texts_of
 from ..geo.feeds import inputs_of
 from ..geo.fields import assign_fields
+from ..geo.map_job import WindowRunner
 from ..geo.mapping import predict_map
 from ..geo.raster_files import open_rasters
 from ..geo.stack import RasterStack
@@ -150,7 +151,7 @@ def _reported(found: Extraction) -> Table:
     return found.table
 
 
-def write_map(options: Namespace, model: EnsembleModel) -> None:
+def write_map(options: Namespace, model: EnsembleModel, run_windows: WindowRunner | None = None) -> None:
     if not extracts(options):
         raise InputError("Give DATA to predict for its rows, or --rasters to make a map.")
     stack, distances = rasters_of(options), _read_all(options.distance_to)
@@ -169,6 +170,7 @@ def write_map(options: Namespace, model: EnsembleModel) -> None:
             applicability=options.applicability or bool(options.training),
             threshold=options.threshold,
             training=_training_data(options.training, model) if options.training else None,
+            run_windows=run_windows,
             progress=progress,
         )
     warn(result.warnings)

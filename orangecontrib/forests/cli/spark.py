@@ -4,7 +4,7 @@ from argparse import Namespace
 from pathlib import Path
 
 from ..analysis.summary import summarise
-from ..cluster import Connection, open_source, open_table, predict_to_parquet
+from ..cluster import Connection, on_spark, open_source, open_table, predict_to_parquet
 from ..cluster import train as train_on_spark
 from ..cluster.connection import parse_settings
 from ..cluster.table import default_predictors
@@ -13,10 +13,21 @@ from ..engine.work import part
 from ..geo.fields import is_bookkeeping
 from ..learners import load_model
 from .commands import learner_of, print_diagnostics
+from .maps import input_files, write_map
 from .terminal import check_output, pairs, progress_bar, warn
 
 #: Options that only mean something for features and rasters, or for rows held in memory.
-_LOCAL_ONLY = ("layer", "crs", "rasters", "distance_to", "cross_fit")
+_LOCAL_ONLY = (
+    *("layer", "crs", "xy", "rasters", "raster_crs", "distance_to", "cell_size", "no_fields", "coordinates"),
+    *("cross_fit", "constant", "area", "threshold", "applicability", "training"),
+)
+
+
+def is_asked_for(options: Namespace) -> bool:
+    master = getattr(options, "spark", None)
+    if master is None and any(getattr(options, name, None) is not None for name in ("spark_settings", "task_memory")):
+        raise InputError("--spark-settings and --task-memory need --spark.")
+    return master is not None
 
 
 def connection_of(options: Namespace) -> Connection:
@@ -60,6 +71,10 @@ def train(options: Namespace) -> None:
 
 
 def predict(options: Namespace) -> None:
+    if options.data is None:
+        check_output(options.output, [options.model, *input_files(options)])
+        write_map(options, load_model(options.model), on_spark(connection_of(options)))
+        return
     _refuse_local_options(options)
     model = load_model(options.model)
     with progress_bar("Predicting on Spark") as progress:

@@ -11,4 +11,15 @@ from .sources import open_source
 from .table import SparkTable, open_table
 from .training import Trained, train
 
-__all__ = ["Connection", "SparkTable", "Trained", "Written", "disconnect", "predict_to_parquet", "on_spark", "open_source", "open_table", "train"]
+__all__ = [
+    "Connection",
+    "SparkTable",
+    "Trained",
+    "Written",
+    "disconnect",
+    "on_spark",
+    "open_source",
+    "open_table",
+    "predict_to_parquet",
+    "train",
+]

@@ -3,7 +3,7 @@
 import logging
 import pickle
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -36,6 +36,10 @@ class _Roles:
 
     kept: Draws
     held: Draws | None
+    weights: Array  # by class
+
+    def weights_of(self, block: Block) -> Array:
+        return np.repeat(self.weights, block.sizes)
 
     def of(self, block: Block) -> tuple[Array, Array]:
         held = np.zeros(len(block.y), np.bool_) if self.held is None else self.held.counts(block) > 0
@@ -55,13 +59,13 @@ def train_boosted(plan: Plan, settings: BoostedClassSettings, progress: Progress
     share = min(1.0, n_workers * per_worker / plan.n_rows)
     kept, held = Draws((plan.seed, FOR_BUDGET), sizes, np.maximum(sizes * share, sizes > 0)), None
     if settings.early_stopping_rounds is not None:  # no class is set aside entirely
-        held = Draws((plan.seed, FOR_STOPPING), sizes, np.minimum(sizes * settings.validation_fraction, np.maximum(sizes - 1, 0)))
-    roles = _Roles(kept, held)
+        held = Draws(
+            (plan.seed, FOR_STOPPING), sizes, np.minimum(sizes * settings.validation_fraction, np.maximum(sizes - 1, 0))
+        )
+    roles = _Roles(kept, held, class_weights(sizes, settings.class_weight))
 
     plan.cluster.run(plan.blocks.count, part(progress, 0, 0.2))
-    frame = _frame(
-        plan, roles, target, class_weights(sizes, settings.class_weight if coding.n_classes else None), n_workers
-    )
+    frame = _frame(plan, roles, target, n_workers)
     booster = plan.cluster.run(lambda: _fit(plan, frame, settings, target, n_workers), part(progress, 0.2, 0.9))
     whole = best = _converted(booster, plan, target)
     if held is not None:
@@ -78,7 +82,7 @@ def _target(plan: Plan) -> Target:
     return Target.of(Training(None, y, plan.coding.n_classes, plan.coding.book.categorical))
 
 
-def _frame(plan: Plan, roles: _Roles, target: Target, weights: Array, n_workers: int) -> Frame:
+def _frame(plan: Plan, roles: _Roles, target: Target, n_workers: int) -> Frame:
     """Every worker gets every so many rows of each block, and so all classes."""
     shared = plan.shared
 
@@ -102,7 +106,12 @@ def _frame(plan: Plan, roles: _Roles, target: Target, weights: Array, n_workers:
             )
             features = pa.ListArray.from_arrays(np.arange(0, x.size + 1, x.shape[1], dtype=np.int32), x.ravel())
             yield pa.record_batch(
-                {"features": features, "label": labels.astype(np.float64), "weight": weights[classes], "held": held}
+                {
+                    "features": features,
+                    "label": labels.astype(np.float64),
+                    "weight": roles.weights[classes],
+                    "held": held,
+                }
             )
 
     pieces = plan.cluster.deal(plan.blocks.flatMap(send), n_workers).mapPartitions(in_order)
@@ -152,7 +161,10 @@ def _review(plan: Plan, whole: Trees, best: Trees, roles: _Roles, progress: Prog
             ("held_out_loss", "training_loss"), (held, kept & ~held), shared.value, strict=True
         ):
             if which.any():
-                found[name] = np.append(staged_losses(trees, rows.take(which), 1) ** power, 1) * which.sum()
+                # Early stopping watches a weighted loss.
+                weights = roles.weights_of(block)[which] if which is held else np.ones(which.sum())
+                losses = staged_losses(trees, replace(rows.take(which), weights=weights), 1)
+                found[name] = np.append(losses**power, 1) * weights.sum()
         if held.any():
             y, outputs, chosen = (
                 rows.y[held],

@@ -49,7 +49,7 @@ class Coding:
         expansion = _expansion(table, variables, book, incomplete, imputes) if default_chain else None
         sources = np.arange(len(variables)) if expansion is None else expansion.sources
         edges, lookups = [], []
-        for column, source in enumerate(sources):
+        for column, source in enumerate(sources.tolist()):
             values = np.append(np.nan, book.edges_of(source))
             if expansion is not None and not np.isnan(expansion.levels[column]):
                 values[1:] = values[1:] == expansion.levels[column]

@@ -87,6 +87,8 @@ class Driver:
             settings |= {"spark.driver.host": address, "spark.driver.bindAddress": address}
         if self.connection.is_local:  # keeps out the computer's other users
             settings["spark.authenticate"] = "true"
+        if sys.platform != "darwin" or address != LOOPBACK:  # macOS cannot safely fork once its frameworks are loaded
+            settings["spark.python.daemon.module"] = f"{__package__}.daemon"
         given = self.connection.expanded_settings()
         settings |= given
         # Other users can read a command line, so secrets go through the gateway instead.
@@ -117,7 +119,7 @@ class Driver:
         if self.session is not None:
             with suppress(Exception):
                 self.session.stop()
-        self._gateway.close()
+        self._gateway.shutdown()
         if (process := self._gateway.proc) is not None:
             process.stdin.close()  # its sign to exit
             try:

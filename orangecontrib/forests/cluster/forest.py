@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import fields, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -137,7 +137,9 @@ def _grow(
     weights = drawing.weights[y.astype(np.intp)] if coding.n_classes else np.ones(len(y))
     bags = KnownBags.of(counts.__getitem__, weights, drawing.draws.seed[0], numbers.start)
     training = Training(None, y, coding.n_classes, book.categorical)
-    fit = grow_forest(training, replace(settings, n_estimators=len(numbers), n_jobs=1), ranks=ranks_of(codes, book), bags=bags)
+    fit = grow_forest(
+        training, replace(settings, n_estimators=len(numbers), n_jobs=1), ranks=ranks_of(codes, book), bags=bags
+    )
     samples = np.zeros(0, np.uint16)
     if targets is not None:
         samples = _leaf_samples(_with_codebook(fit.trees, midpoints(book)), numbers, codes, y, counts, targets)

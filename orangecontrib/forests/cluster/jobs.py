@@ -88,6 +88,7 @@ class Cluster:
 
         def in_group() -> Result:
             self.context.setJobGroup(group, "Orange3-Forests", interruptOnCancel=True)
+            self.context._jvm.SparkSession.setActiveSession(self.session._jsparkSession)  # or its settings are ignored
             return action()
 
         progress(0)

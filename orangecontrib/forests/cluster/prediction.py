@@ -4,7 +4,7 @@ import copy
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -104,14 +104,15 @@ def predict_to_parquet(
     source = data.source if isinstance(data, SparkTable) else data
     source = source if isinstance(source, Source) else open_source(source, connection, None, part(progress, 0, 0))
     source, inputs = _matched(model, source, chosen or {})
-    model = copy.copy(model)
-    model.n_jobs = 1
     predictor = _Predictor(model, source.reader, inputs, probabilities, interval)
     # One row shows which columns there will be, and whatever would be refused on every worker.
     added = [variable for variable, _ in predictor.added(predictor.table_of(np.zeros((1, len(inputs))), {}))]
     path = full_path(path)
     with connected(source.connection, part(progress, 0, 0)) as cluster:
-        shared, totals = cluster.share(predictor), cluster.context.accumulator(np.zeros(2 + len(model.variables), np.int64), _Sums())
+        shared, totals = (
+            cluster.share(replace(predictor, model=portable(model))),
+            cluster.context.accumulator(np.zeros(2 + len(model.variables), np.int64), _Sums()),
+        )
 
         def work(batches: Iterator[Batch]) -> Iterator[Batch]:
             import pyarrow as pa
@@ -137,6 +138,14 @@ def predict_to_parquet(
     unseen = model.describe_unseen({place: np.array(count) for place, count in enumerate(n_new) if count})
     outside = f"Rows outside the training range, or with a new category: {n_outside:,} of {n_rows:,}."
     return Written(without_password(path), int(n_rows), first_rows, [unseen] * bool(unseen), [outside])
+
+
+def portable(model: EnsembleModel) -> EnsembleModel:
+    """A copy to send to executors. Pickling a fresh model would first compute all its out-of-bag figures."""
+    model.figure("seen_levels")
+    light = copy.copy(model)
+    light.source = None
+    return light
 
 
 def _kind(variable: Variable) -> str:
@@ -191,7 +200,9 @@ def _write(cluster: Cluster, frame: Frame, path: str, source: Source, progress: 
     if ours.startswith(theirs) or theirs.startswith(ours):
         raise InputError(f"Cannot write {shown}: the predictions and the data must not be in or around each other.")
     if system.exists(folder) and not system.exists(folder.suffix(f"/{MARKER}")):
-        raise InputError(f"Cannot write {shown}: it exists, and is not a folder of earlier predictions. Use a new name.")
+        raise InputError(
+            f"Cannot write {shown}: it exists, and is not a folder of earlier predictions. Use a new name."
+        )
     parent = f"{folder.getParent().toString().rstrip('/')}/"
     draft, old = (file_system(cluster, f"{parent}_{state}-{token}")[1] for state in ("writing", "replaced"))
     with suppress(Exception):

@@ -5,7 +5,6 @@ the whole table: within one block of a sorted file, shuffling a variable would c
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -53,7 +52,9 @@ def review_forest(
     """`samples` has a target for each leaf, if the forest is to give intervals."""
     cluster, coding, seed = plan.cluster, plan.shared, plan.seed
     shared = cluster.share((trees, samples, plan.target_values))
-    checking = Draws.of_share((seed, FOR_CHECKING), plan.class_sizes, min(CHECKED_ROWS, 2**26 / len(trees)) / plan.n_rows)
+    checking = Draws.of_share(
+        (seed, FOR_CHECKING), plan.class_sizes, min(CHECKED_ROWS, 2**26 / len(trees)) / plan.n_rows
+    )
     n_tasks = min(cluster.slots, len(trees), _MOST_TASKS)
 
     def score(blocks: Iterator[Block]) -> Iterator[tuple[int, _Tally | _Checked]]:

@@ -65,12 +65,15 @@ class Source:
         """For `Reader`. From Parquet only `names` are read."""
         if self.dialect is not None:
             return self.dialect.frame(cluster.session, literal(self.path))
-        frame = _parquet(cluster, self.path)
-        return frame if names is None else frame.selectExpr(*(f"`{name.replace('`', '``')}`" for name in names))
+        places = self.reader.places  # pyspark trips over dots and backticks in names
+        columns = (f"`{name.replace('`', '``')}` AS c{places[name]}" for name in names or self.kinds)
+        return _parquet(cluster, self.path).selectExpr(*columns)
 
     @property
     def reader(self) -> "Reader":
-        return Reader(self.kinds, None if self.dialect is None else replace(self.dialect, head=b""))
+        if self.dialect is None:
+            return Reader(self.kinds, {name: place for place, name in enumerate(self.kinds)}, None)
+        return Reader(self.kinds, self.dialect.places, replace(self.dialect, head=b""))
 
 
 @dataclass(frozen=True)
@@ -78,6 +81,7 @@ class Reader:
     """What a task needs of a source. It holds no connection, and so no secrets."""
 
     kinds: dict[str, str]
+    places: dict[str, int]
     dialect: Dialect | None
 
     def rows(self, batches: Iterator[Batch]) -> Iterator[Batch]:
@@ -85,19 +89,20 @@ class Reader:
         return (batch for batch in cleaned if batch.num_rows)
 
     def cells(self, batch: Batch, name: str) -> Any:
-        return batch[name if self.dialect is None else self.dialect.places[name]]
+        return batch[f"c{self.places[name]}"]
 
     def numbers(self, batch: Batch, name: str) -> Array:
         """Times are seconds since 1970."""
         import pyarrow as pa
 
+        cells = self.cells(batch, name)
         if self.dialect is not None:
             values = (self.dialect.times if self.kinds[name] == TIME else self.dialect.numbers)(batch, name)
         elif self.kinds[name] == TIME:
-            values = batch[name].cast(pa.timestamp("us")).cast("int64").cast("float64", False).to_numpy(False) / 1e6
+            values = cells.cast(pa.timestamp("us")).cast("int64").cast("float64", False).to_numpy(False) / 1e6
         else:
             # Arrow's own conversion of decimals can be a last digit off the number as it is typed.
-            cells = batch[name].cast("string") if pa.types.is_decimal(batch[name].type) else batch[name]
+            cells = cells.cast("string") if pa.types.is_decimal(cells.type) else cells
             values = cells.cast("float64", safe=False).to_numpy(False)
         if np.isinf(values).any():
             raise InputError(f"'{name}' has infinite values. Correct them, or make them missing.")

@@ -40,7 +40,7 @@ class Numbers:
             self.moments.append((len(values), values.mean(), values.var() * len(values)))
         some = np.sort(values[:: len(values) // 100 + 1])
         median = some[len(some) // 2]  # a value that most rows share is the median
-        self.frequent[median] += np.count_nonzero(values == median)
+        self.frequent[median] += int(np.count_nonzero(values == median))
         bits = values.view(np.uint64)
         hashes = (bits ^ bits >> np.uint64(32)) * np.uint64(_ODD)
         self._pending.append(_distinct(hashes[hashes < self.hashes[-1]] if len(self.hashes) == self.most else hashes))

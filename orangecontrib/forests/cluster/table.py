@@ -78,7 +78,9 @@ class SparkTable:
             told = f"{len(variable.values):,}: {', '.join(variable.values[:4])}{', …' * (len(variable.values) > 4)}"
         else:
             numbers = self.survey.numbers[variable.name]
-            told = " to ".join(map(variable.str_val if variable.is_time else as_text, (numbers.lowest, numbers.highest)))
+            told = " to ".join(
+                map(variable.str_val if variable.is_time else as_text, (numbers.lowest, numbers.highest))
+            )
         return told + (f"; {self.n_labelled - n_present:,} missing" if n_present < self.n_labelled else "")
 
     def remarks(self) -> Remarks:

@@ -6,7 +6,6 @@ import numpy as np
 from Orange.data import Domain, Table, Variable
 
 from ..analysis.confusion import Confusion
-from ..learners.targets import decided
 from ..analysis.scoring import Scored, describe_out_of_bag
 from ..engine.errors import InputError
 from ..engine.training import Training
@@ -15,6 +14,7 @@ from ..learners import BoostedLearner, EnsembleLearner, EnsembleModel, ForestLea
 from ..learners.document import Contents
 from ..learners.figures import Figures
 from ..learners.model import from_contents
+from ..learners.targets import decided
 from .boosting import train_boosted
 from .coded import Coding, class_sizes, coded_blocks, usable_variables
 from .forest import train_forest

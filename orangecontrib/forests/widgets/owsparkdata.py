@@ -1,6 +1,7 @@
 """The Spark Data widget."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 from weakref import WeakSet
@@ -65,9 +66,13 @@ class OWSparkData(SparkWidget):
 
         box = gui.vBox(self.controlArea, "Cluster")
         self.master_edit = add(box, QLineEdit(self.master, placeholderText=LOCAL, minimumWidth=300))
-        self.master_edit.setToolTip(tooltip(f"{LOCAL} is this computer. A cluster is spark://HOST:7077, yarn or k8s://URL."))
+        self.master_edit.setToolTip(
+            tooltip(f"{LOCAL} is this computer. A cluster is spark://HOST:7077, yarn or k8s://URL.")
+        )
         switch(box, self, "is_custom", "Custom Spark settings", "They override the automatic ones.", self._on_edited)
-        self.settings_edit = add(box, QPlainTextEdit(self.saved_settings, placeholderText="spark.executor.memory=4g"), 1)
+        self.settings_edit = add(
+            box, QPlainTextEdit(self.saved_settings, placeholderText="spark.executor.memory=4g"), 1
+        )
         self.settings_edit.setToolTip(
             tooltip("One a line. Values that may be secret are never saved; ${NAME} reads an environment variable.")
         )
@@ -79,7 +84,9 @@ class OWSparkData(SparkWidget):
         self.path_edit.setToolTip(tooltip("Parquet or CSV. Every worker of the cluster must be able to read it."))
         row = gui.hBox(box)
         button(row, "File…", "Choose one file.", lambda: self._browse(QFileDialog.getOpenFileName(self)[0]))
-        button(row, "Folder…", "Choose a folder of files.", lambda: self._browse(QFileDialog.getExistingDirectory(self)))
+        button(
+            row, "Folder…", "Choose a folder of files.", lambda: self._browse(QFileDialog.getExistingDirectory(self))
+        )
         tip = "For CSV files in which 1,234 could mean either."
         choice(box, self, "decimal", list(DECIMAL_MARKS), tip, self._on_edited, "Decimal mark:")
         tip = "Random rows, sent as an ordinary table."
@@ -131,8 +138,8 @@ class OWSparkData(SparkWidget):
         self._on_columns_edited()
 
     def _on_columns_edited(self) -> None:
-        if self.source is not None:
-            self._open(self.source)
+        if (source := self.source) is not None:
+            self._open(lambda _job: source)
 
     def load(self) -> None:
         self.source = None
@@ -149,30 +156,32 @@ class OWSparkData(SparkWidget):
             self.Outputs.connection.send(connection)
             return
 
-        def work(job: Job) -> Source:
-            job.status("Connecting…")
-            return open_source(path, connection, decimal, part(job, 0, 0))
+        self._open(lambda job: open_source(path, connection, decimal, part(job, 0, 0)))
 
-        self.run(work, self._open)
-
-    def _roles_in(self, source: Source) -> dict[str, str]:
-        usual = set(default_predictors(source, None))
-        return {name: self.roles.get(name, PREDICTOR if name in usual else SKIP) for name in source.kinds}
-
-    def _open(self, source: Source) -> None:
-        self.source = source
+    def _open(self, find_source: Callable[[Job], Source]) -> None:
         self.clear_results()
-        roles, size = self._roles_in(source), self.n_sampled
-        target = next((name for name, role in roles.items() if role == TARGET), None)
-        columns = [name for name, role in roles.items() if role == PREDICTOR]
-        categorical = [name for name in self.categorical if name in roles]
+        chosen, marked, size = self.roles, self.categorical, self.n_sampled
 
         def work(job: Job) -> tuple[SparkTable, Table]:
+            job.status("Connecting…")
+            source = find_source(job)
+            job.meanwhile(self._on_source, source)  # so that a column which is refused below can be changed
             job.status("Reading…")
-            table = open_table(source, target, columns=columns, categorical=categorical, progress=part(job, 0, 0.6))
+            roles = _roles_in(source, chosen)
+            table = open_table(
+                source,
+                next((name for name, role in roles.items() if role == TARGET), None),
+                columns=[name for name, role in roles.items() if role == PREDICTOR],
+                categorical=[name for name in marked if name in roles],
+                progress=part(job, 0, 0.6),
+            )
             return table, table.sample(size, part(job, 0.6, 1))
 
         self.run(work, lambda found: self._show(*found))
+
+    def _on_source(self, source: Source) -> None:
+        self.source = source
+        self._show_columns()
 
     def _show(self, table: SparkTable, sample: Table) -> None:
         self.table, remarks = table, table.remarks()
@@ -184,7 +193,7 @@ class OWSparkData(SparkWidget):
 
     def _show_columns(self) -> None:
         source, table, rows = self.source, self.table, []
-        for name, role in ({} if source is None else self._roles_in(source)).items():
+        for name, role in ({} if source is None else _roles_in(source, self.roles)).items():
             assert source is not None
             kind = source.kinds[name]
             shown = LABEL if name in self.categorical else kind
@@ -223,3 +232,8 @@ class OWSparkData(SparkWidget):
         _open_widgets.discard(self)
         if not _open_widgets:
             in_background(disconnect)
+
+
+def _roles_in(source: Source, chosen: dict[str, str]) -> dict[str, str]:
+    usual = set(default_predictors(source, None))
+    return {name: chosen.get(name, PREDICTOR if name in usual else SKIP) for name in source.kinds}

@@ -42,8 +42,12 @@ class OWSparkPredict(SparkWidget):
         self.written: Written | None = None
 
         row = gui.hBox(self.controlArea, "Folder to write")
-        self.path_edit = add(row, QLineEdit(self.path, placeholderText="A new folder, or hdfs://…", minimumWidth=300), 1)
-        self.path_edit.setToolTip(tooltip("Every worker must be able to write to it. Only earlier predictions are replaced."))
+        self.path_edit = add(
+            row, QLineEdit(self.path, placeholderText="A new folder, or hdfs://…", minimumWidth=300), 1
+        )
+        self.path_edit.setToolTip(
+            tooltip("Every worker must be able to write to it. Only earlier predictions are replaced.")
+        )
         self.path_edit.textChanged.connect(self.handleNewSignals)
         button(row, "Browse…", "Name a new folder.", self._browse)
         box = gui.vBox(self.controlArea, "Add")
@@ -53,7 +57,9 @@ class OWSparkPredict(SparkWidget):
         number(box, self, "level", "Level (%):", (1, 99), "How often the interval should hold.", self.handleNewSignals)
         self.label = add(self.controlArea, TextLabel())
         self.label.setMinimumHeight(3 * self.fontMetrics().height())
-        self.write_button = button(self.buttonsArea, "Write", "Predict on the cluster, and write the folder.", self.write)
+        self.write_button = button(
+            self.buttonsArea, "Write", "Predict on the cluster, and write the folder.", self.write
+        )
         self.add_cancel_button(self.buttonsArea)
         self.handleNewSignals()
 
@@ -67,7 +73,9 @@ class OWSparkPredict(SparkWidget):
 
     def _browse(self) -> None:
         start = self.path or "predictions.parquet"
-        if path := QFileDialog.getSaveFileName(self, "Folder to write", start, options=QFileDialog.DontConfirmOverwrite)[0]:
+        if path := QFileDialog.getSaveFileName(
+            self, "Folder to write", start, options=QFileDialog.DontConfirmOverwrite
+        )[0]:
             self.path_edit.setText(path)
 
     def handleNewSignals(self) -> None:

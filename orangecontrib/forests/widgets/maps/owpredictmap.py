@@ -13,6 +13,7 @@ from Orange.widgets import gui
 from Orange.widgets.settings import Setting
 from Orange.widgets.widget import Input, MultiInput, Output
 
+from ...cluster import Connection, on_spark
 from ...engine.errors import InputError, listed
 from ...geo import dated
 from ...geo.crs import unit_of
@@ -52,6 +53,7 @@ class OWPredictMap(SavingWidget):
         distances = MultiInput("Distance To", Table, default=True)
         area = Input("Area of Interest", Table)
         training = Input("Training Data", Table)
+        spark = Input("Spark", Connection, auto_summary=False)
 
     class Outputs:
         rasters = Output("Rasters", RasterStack)
@@ -71,6 +73,7 @@ class OWPredictMap(SavingWidget):
     def __init__(self) -> None:
         super().__init__()
         self.model = self.area = self.training = None
+        self.spark: Connection | None = None
         self.rasters, self.distances = Connected(), Connected()
         self.result: MapResult | None = None
         self._inputs: list[Variable] = []
@@ -120,6 +123,10 @@ class OWPredictMap(SavingWidget):
     @Inputs.training
     def set_training(self, training: Table | None) -> None:
         self.training = training
+
+    @Inputs.spark
+    def set_spark(self, connection: Connection | None) -> None:
+        self.spark = connection
 
     set_rasters, insert_rasters, remove_rasters = handlers(Inputs.rasters, "rasters")
     set_distances, insert_distances, remove_distances = handlers(Inputs.distances, "distances")
@@ -193,6 +200,7 @@ class OWPredictMap(SavingWidget):
             "applicability": self.applicability,
             "threshold": self.threshold if self.threshold and self.controls.threshold.isEnabled() else None,
             "training": self.training,
+            "run_windows": None if self.spark is None else on_spark(self.spark),
         }
 
         def work(job: Job) -> tuple[MapResult, TemporaryDirectory[str]]:
