@@ -96,7 +96,7 @@ def compare(report: Report, name: str, path: Path, test: pd.DataFrame, n_trees: 
 
 def driver_memory(folder: Path) -> None:
     """With executors in processes of their own, since in local mode they live inside the driver."""
-    columns = "rows", "seconds", "Python, peak MB", "Java, peak MB", "rows used", "rows dropped"
+    columns = "rows", "Python, peak MB", "Java, peak MB", "rows used", "rows dropped"
     with (
         Report("Driver memory: 10 trees, 100 MB for each task", *columns) as report,
         standalone_cluster(folder) as found,
@@ -108,12 +108,12 @@ def driver_memory(folder: Path) -> None:
                 processes = psutil.Process(), psutil.Process(cluster.context._gateway.proc.pid)
                 for process in processes:  # Linux then forgets the peak so far
                     Path(f"/proc/{process.pid}/clear_refs").write_text("5")
-                seconds, model = once(lambda path=path: ours(path, 10, found.connection, 100))
+                model = ours(path, 10, found.connection, 100)
                 peaks = [
                     Path(f"/proc/{each.pid}/status").read_text().split("VmHWM:")[1].split()[0] for each in processes
                 ]
             rows = (float(model.figure(name).mean()) for name in ("rows_used", "rows_dropped"))
-            report.add(f"{n_rows:,}", seconds, *(int(peak) // 1024 for peak in peaks), *rows)
+            report.add(f"{n_rows:,}", *(int(peak) // 1024 for peak in peaks), *rows)
             disconnect()
 
 

@@ -16,7 +16,6 @@ from ..engine.training import Fit, Training
 from ..learners.default_chain import Expansion, expand
 from .csv_files import Batch
 from .jobs import Broadcast, Cluster, Rdd
-from .sources import map_batches
 from .survey import checksum
 from .table import SparkTable, changed
 
@@ -158,7 +157,7 @@ def coded_blocks(cluster: Cluster, table: SparkTable, variables: tuple[Variable,
         if (firsts != ends).any() or any(checksums[name] != total for name, total in found.items()):
             raise changed(path)
 
-    blocks = map_batches(table.source.frame(cluster, names), code)
+    blocks = table.source.map_parts(cluster, names, code)
     if blocks.getNumPartitions() != len(parts):
         raise changed(path)
     if counts.any(axis=1).sum() < min(cluster.slots, table.n_labelled // 2**15):  # such as one compressed file

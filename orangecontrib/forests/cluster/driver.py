@@ -27,8 +27,8 @@ _AUTOMATIC = {
     "spark.log.level": "ERROR",
     "spark.python.sql.dataFrameDebugging.enabled": "false",
     "spark.sql.catalogImplementation": "in-memory",
-    "spark.sql.execution.arrow.maxRecordsPerBatch": "32768",
-    "spark.sql.execution.arrow.maxBytesPerBatch": "32m",
+    # With any lower limit Spark measures the batch after every row. Sources limit the rows instead.
+    "spark.sql.execution.arrow.maxBytesPerBatch": str(2**31 - 1),
 }
 _GET_JAVA = "Install Java 17 or 21 (for example from adoptium.net), or point JAVA_HOME to it, and start Orange again."
 

@@ -30,6 +30,7 @@ _EXPLANATIONS = {
     r'Cannot run program "([^"]+)"': "The Spark workers have no '{}'. Name their Python in spark.pyspark.python.",
     r"(Python in worker has different version.*?), PySpark": "{}. Set spark.pyspark.python to one that matches.",
     r"(?:FileNotFoundException|FILE_NOT_EXIST).*?(\w+:/\S*\w)": "Spark cannot find {}. Every worker must see it.",
+    r"FileNotFoundError: .*?'(.+?)'": "Spark cannot find {}. Every worker must see it.",
     r'No FileSystem for scheme "(\w+)"': "Spark cannot read {}: paths. Add their connector in spark.jars.packages.",
     r"ClassNotFoundException: (?:Class )?(\S+)": "Spark lacks {}. Add its connector in spark.jars.packages.",
     r"(OutOfMemoryError|MemoryError)": f"Spark ran out of memory. {_MORE_MEMORY}",

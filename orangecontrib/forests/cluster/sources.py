@@ -1,10 +1,12 @@
 """Files that Spark reads, and their cells as numbers and labels."""
 
 import os
+import pickle
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
+from urllib.parse import unquote
 
 import numpy as np
 from Orange.data import Variable
@@ -17,12 +19,12 @@ from ..learners.files import PathLike
 from ..learners.matching import label_codes, match_names
 from .connection import Connection, without_password
 from .csv_files import Batch, Dialect, distinct
-from .jobs import Cluster, Frame
+from .jobs import Cluster, Frame, Rdd
+from .parquet_files import LABEL, NUMBER, OTHER, TIME, RowGroups, parts_of, read_part
 from .sessions import connected
 
-NUMBER, TIME, LABEL, OTHER = "numeric", "time", "categorical", "other"
-
 _HEAD_BYTES = 2**19
+_BATCH_ROWS, _BATCH_CELLS = 2**15, 2**22
 _KINDS = {
     **dict.fromkeys(["byte", "short", "integer", "long", "float", "double", "decimal"], NUMBER),
     **dict.fromkeys(["date", "timestamp", "timestamp_ntz"], TIME),
@@ -35,7 +37,9 @@ class Source:
     connection: Connection
     path: str
     kinds: dict[str, str]  # of the columns, by name
-    dialect: Dialect | None  # None for Parquet
+    dialect: Dialect | None = None  # for CSV
+    schema: Any = None  # for Parquet
+    parts: list[RowGroups] | None = None  # if tasks can read the Parquet files for themselves
 
     def __repr__(self) -> str:
         return f"Source({self.shown_path!r})"
@@ -63,11 +67,27 @@ class Source:
 
     def frame(self, cluster: Cluster, names: Sequence[str] | None = None) -> Frame:
         """For `Reader`. From Parquet only `names` are read."""
+        cluster.session.conf.set("spark.sql.execution.arrow.maxRecordsPerBatch", self._batch_rows)
         if self.dialect is not None:
             return self.dialect.frame(cluster.session, literal(self.path))
         places = self.reader.places  # pyspark trips over dots and backticks in names
         columns = (f"`{name.replace('`', '``')}` AS c{places[name]}" for name in names or self.kinds)
-        return _parquet(cluster, self.path).selectExpr(*columns)
+        return cluster.session.read.schema(self.schema).parquet(literal(self.path)).selectExpr(*columns)
+
+    def map_parts(
+        self, cluster: Cluster, names: Sequence[str], work: Callable[[int, Iterator[Batch]], Iterator[Any]]
+    ) -> Rdd:
+        """Whatever `work` yields for each part of the files, given its number and its batches."""
+        if self.parts is None:
+            return _map_batches(self.frame(cluster, names), work)
+        n_rows, all_places = self._batch_rows, self.reader.places
+        places, numbered = {name: all_places[name] for name in names}, list(enumerate(self.parts))
+        tasks = cluster.context.parallelize(numbered, len(numbered))
+        return tasks.flatMap(lambda task: work(task[0], read_part(task[1], places, n_rows)))
+
+    @property
+    def _batch_rows(self) -> int:
+        return min(_BATCH_ROWS, _BATCH_CELLS // len(self.kinds) + 1)
 
     @property
     def reader(self) -> "Reader":
@@ -99,7 +119,7 @@ class Reader:
         if self.dialect is not None:
             values = (self.dialect.times if self.kinds[name] == TIME else self.dialect.numbers)(batch, name)
         elif self.kinds[name] == TIME:
-            values = cells.cast(pa.timestamp("us")).cast("int64").cast("float64", False).to_numpy(False) / 1e6
+            values = cells.cast(pa.timestamp("us"), False).cast("int64").cast("float64", False).to_numpy(False) / 1e6
         else:
             # Arrow's own conversion of decimals can be a last digit off the number as it is typed.
             cells = cells.cast("string") if pa.types.is_decimal(cells.type) else cells
@@ -153,9 +173,9 @@ def file_system(cluster: Cluster, path: str) -> tuple[Any, Any]:
     return system, system.makeQualified(location)
 
 
-def map_batches(frame: Frame, work: Callable[[int, Iterator[Batch]], Iterator[Any]]) -> Any:
-    """An RDD of whatever `work` yields for each part of the files, given its number and its batches."""
-    import pickle
+def _map_batches(frame: Frame, work: Callable[[int, Iterator[Batch]], Iterator[Any]]) -> Rdd:
+    from pyspark import RDD
+    from pyspark.serializers import CPickleSerializer
 
     def pickled(batches: Iterator[Batch]) -> Iterator[Batch]:
         import pyarrow as pa
@@ -164,7 +184,10 @@ def map_batches(frame: Frame, work: Callable[[int, Iterator[Batch]], Iterator[An
         for found in work(TaskContext.get().partitionId(), batches):
             yield pa.record_batch({"found": [pickle.dumps(found, pickle.HIGHEST_PROTOCOL)]})
 
-    return frame.mapInArrow(pickled, "found binary").rdd.map(lambda row: pickle.loads(row[0]))
+    # The frame's own `.rdd` would pickle the bytes once more, as text, which takes longer than reading the files.
+    context, found = frame.sparkSession.sparkContext, frame.mapInArrow(pickled, "found binary")._jdf
+    as_bytes = getattr(found, "as")(context._jvm.org.apache.spark.sql.Encoders.BINARY())
+    return RDD(as_bytes.javaRDD(), context, CPickleSerializer())
 
 
 def literal(path: str) -> str:
@@ -172,14 +195,7 @@ def literal(path: str) -> str:
     return re.sub(r"([\[\]{}*?])", r"\\\1", path) if os.name != "nt" and os.path.exists(path) else path
 
 
-def _parquet(cluster: Cluster, path: str) -> Frame:
-    # By default the first file speaks for all, and a column that only others have would be lost.
-    return cluster.session.read.option("mergeSchema", True).parquet(literal(path))
-
-
 def _study(cluster: Cluster, path: str, decimal: str | None) -> Source:
-    from urllib.parse import unquote
-
     shown, jvm = without_password(path), cluster.context._jvm
     system, pattern = file_system(cluster, literal(path))
     if not system.globStatus(pattern):
@@ -195,10 +211,10 @@ def _study(cluster: Cluster, path: str, decimal: str | None) -> Source:
     finally:
         stream.close()
     if head.startswith(b"PAR1"):
-        fields = _parquet(cluster, path).schema.fields
-        return Source(
-            cluster.connection, path, {f.name: _KINDS.get(f.dataType.typeName(), OTHER) for f in fields}, None
-        )
+        # By default the first file speaks for all, and a column that only others have would be lost.
+        schema = cluster.session.read.option("mergeSchema", len(files) > 1).parquet(literal(path)).schema
+        kinds = {field.name: _KINDS.get(field.dataType.typeName(), OTHER) for field in schema.fields}
+        return Source(cluster.connection, path, kinds, schema=schema, parts=parts_of(files, kinds))
     dialect = Dialect.of(head, len(head) < _HEAD_BYTES and len(files) == 1, shown, decimal)
     return Source(cluster.connection, path, _csv_kinds(dialect, shown, (), []), dialect)
 

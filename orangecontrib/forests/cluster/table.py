@@ -21,7 +21,7 @@ from ..learners.tables import MOSTLY_SAME, Remarks, misread_number
 from .connection import Connection
 from .csv_files import Batch
 from .sessions import connected
-from .sources import LABEL, OTHER, TIME, Source, map_batches, open_source
+from .sources import LABEL, OTHER, TIME, Source, open_source
 from .survey import Survey, survey_part
 
 _SAMPLE_CELLS = 5_000_000
@@ -123,9 +123,7 @@ class SparkTable:
                     yield reader.values(some, variables, names)[0], metas
 
         with connected(self.source.connection, progress) as cluster:
-            found = cluster.run(
-                lambda: map_batches(self.source.frame(cluster, names + texts), pick).collect(), progress
-            )
+            found = cluster.run(lambda: self.source.map_parts(cluster, names + texts, pick).collect(), progress)
         if not found:
             raise changed(self.source.shown_path)
         x, metas = (np.concatenate(each) for each in zip(*found, strict=True))
@@ -174,7 +172,7 @@ def open_table(
 
     with connected(source.connection, part(progress, 0.05, 0.05)) as cluster:
         survey = cluster.run(
-            lambda: map_batches(source.frame(cluster, inputs + targets), work).treeReduce(Survey.merged),
+            lambda: source.map_parts(cluster, inputs + targets, work).treeReduce(Survey.merged),
             part(progress, 0.05, 1),
         )
     n_rows = sum(each.n_rows for each in survey.parts.values())

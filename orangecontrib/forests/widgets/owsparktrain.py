@@ -25,7 +25,7 @@ class OWSparkTrain(SparkWidget):
     icon = "icons/spark_train.svg"
     priority = 210
     keywords = "spark, cluster, random forest, boosting, big data, distributed"
-    graph_name = "view.plot.plotItem"
+    graph_name = "view.plot"
 
     class Inputs:
         table = Input("Spark Table", SparkTable, auto_summary=False)
