@@ -3,6 +3,7 @@
 import socket
 import venv
 from dataclasses import replace
+from decimal import Decimal
 from types import SimpleNamespace
 
 import numpy as np
@@ -22,6 +23,7 @@ from orangecontrib.forests.cluster import (
     Connection,
     disconnect,
     on_spark,
+    open_source,
     open_table,
     predict_to_parquet,
     sessions,
@@ -253,6 +255,26 @@ def test_a_file_as_people_save_it_reads_like_the_clean_one(tmp_path):
     assert np.array_equal(messy.Y, clean.Y)
 
 
+def test_both_parquet_readers_agree(tmp_path):
+    frame = plots(300).assign(
+        soil=lambda f: f["soil"].astype("category"),
+        wet=lambda f: f["noise"] > 0.5,
+        day=lambda f: f["seen"].dt.date,
+        price=lambda f: [Decimal(f"{value:.2f}") for value in f["height"]],
+        shape=[[1, 2]] * 300,
+    )
+    frame.to_parquet(tmp_path / "a.parquet", use_deprecated_int96_timestamps=True)
+    source = open_source(tmp_path / "a.parquet", LOCAL)
+    assert source.parts is not None
+    direct, by_spark = (open_table(each, "tree").sample() for each in (source, replace(source, parts=None)))
+    assert np.array_equal(direct.X, by_spark.X, equal_nan=True)
+    assert np.array_equal(direct.get_column("price"), frame["price"].astype(float))
+    assert np.array_equal(direct.get_column("seen"), frame["seen"].astype("int64") / 1e6)
+    frame[["noise", "tree"]].to_parquet(tmp_path / "by class", partition_cols=["tree"])
+    model = train(open_table(tmp_path / "by class", "tree", LOCAL), ForestLearner(n_estimators=30)).model
+    assert model.figure("oob_matrix").sum(axis=1).tolist() == frame["tree"].value_counts().sort_index().tolist()
+
+
 @pytest.mark.parametrize(
     ("last_line", "message"),
     [
@@ -457,7 +479,7 @@ def test_a_killed_worker_gives_the_same_model(standalone, data, forest, monkeypa
     table = replace(data.tables["tree"], source=replace(data.tables["tree"].source, connection=standalone.connection))
     learner, victim = ForestLearner(n_estimators=60), standalone.workers[0]
     # More tasks than the local session had, which must not matter either.
-    monkeypatch.setattr("orangecontrib.forests.cluster.forest._ROW_TREES_PER_TASK", 9001 * 6)
+    monkeypatch.setattr("orangecontrib.forests.cluster.forest._ROW_TREES_PER_TASK", 0)
 
     def kill_once_trees_have_been_grown(share):
         if 0.5 < share < 0.7 and victim.poll() is None:

@@ -65,6 +65,18 @@ class Coding:
     def _decoded(self) -> list[Array]:
         return [np.append(np.nan, self.book.edges_of(variable)) for variable in range(self.book.n_features)]
 
+    @cached_property
+    def _encoders(self) -> list[Codebook]:
+        book = midpoints(self.book)
+        return [Codebook.of([book.edges_of(v)], book.categorical[v : v + 1]) for v in range(book.n_features)]
+
+    def encode(self, x: Array) -> Array:
+        """One variable at a time, so that its edges stay in the processor's cache."""
+        codes = np.empty((len(self._encoders), len(x)), np.uint16)
+        for variable, book in enumerate(self._encoders):
+            book.encode_into(x[:, variable : variable + 1], codes[variable : variable + 1])
+        return codes
+
     def decode(self, codes: Array) -> Array:
         """Rows by variables. A value that the codebook lacks has become the nearest that it has."""
         return np.array([values.take(column) for values, column in zip(self._decoded, codes, strict=True)]).T
@@ -141,7 +153,7 @@ def coded_blocks(cluster: Cluster, table: SparkTable, variables: tuple[Variable,
         if number not in expected.value:
             raise changed(path)
         firsts, ends, checksums = expected.value[number]
-        book, found = midpoints(coding.value.book), Counter[str]()
+        found = Counter[str]()
         for place, batch in enumerate(reader.rows(batches)):
             values, foreign = reader.values(batch, columns, names)
             found.update({v.name: checksum(values[:, i]) for i, v in enumerate(columns) if not v.is_discrete})
@@ -152,7 +164,7 @@ def coded_blocks(cluster: Cluster, table: SparkTable, variables: tuple[Variable,
             if (firsts + sizes > ends).any() or any(each.any() for each in foreign.values()):
                 raise changed(path)
             if len(rows):
-                yield Block((number, place), book.encode(values[:, :-1]).take(rows, axis=1), y[rows], sizes, firsts)
+                yield Block((number, place), coding.value.encode(values[:, :-1]).take(rows, axis=1), y[rows], sizes, firsts)
             firsts = firsts + sizes
         if (firsts != ends).any() or any(checksums[name] != total for name, total in found.items()):
             raise changed(path)

@@ -25,6 +25,7 @@ _FEWEST_ROWS = 100
 _WORKSPACE_BYTES = 220  # for each row, beside its codes
 _TREE_BYTES = 8  # for each row of a classification tree that is grown to the end; it is more for noisy data
 _ROW_TREES_PER_TASK = 25_000_000  # some seconds of work: what a lost worker costs, and a step of progress
+_TREES_PER_COPY = 12  # sending the rows to a task takes as long as growing one or two trees on them
 _BYTES_PER_FETCH = 2**27
 
 
@@ -51,14 +52,19 @@ def rows_per_task(budget: int, coding: Coding) -> int:
     return budget // (_WORKSPACE_BYTES + 4 * coding.book.n_features + 2 * len(coding.sources))
 
 
+def tree_bytes(n_rows: float, coding: Coding, settings: ForestClassSettings) -> float:
+    """An estimate, for a tree that is grown on so many rows."""
+    leaf_bytes = NODE.itemsize + LEAF.itemsize * max(coding.n_classes, 1)
+    per_row = (_TREE_BYTES if coding.n_classes else leaf_bytes / 2) / (
+        settings.min_samples_leaf or (1 if coding.n_classes else 5)
+    )
+    return min(n_rows * per_row, leaf_bytes * 2 ** min(settings.max_depth or 64, 64))
+
+
 def rows_per_tree(budget: int, coding: Coding, settings: ForestClassSettings) -> int:
     """A task must hold a tree's rows to grow it, and later the whole forest to test it."""
-    for_a_tree, most = budget // settings.n_estimators, rows_per_task(budget, coding)
-    leaf_bytes = NODE.itemsize + LEAF.itemsize * max(coding.n_classes, 1)
-    if leaf_bytes * 2 ** min(settings.max_depth or 64, 64) > for_a_tree:
-        per_row = _TREE_BYTES if coding.n_classes else leaf_bytes / 2
-        most = min(most, int(for_a_tree / per_row * (settings.min_samples_leaf or (1 if coding.n_classes else 5))))
-    return most
+    for_a_tree, most = budget / settings.n_estimators, rows_per_task(budget, coding)
+    return most if tree_bytes(most, coding, settings) <= for_a_tree else int(for_a_tree / tree_bytes(1, coding, settings))
 
 
 def train_forest(plan: Plan, learner: ForestClassSettings, progress: Progress) -> Outcome:
@@ -71,7 +77,7 @@ def train_forest(plan: Plan, learner: ForestClassSettings, progress: Progress) -
             f"The memory for each task leaves room for {most} rows in a tree. Raise it, or use fewer trees."
         )
     drawing = ForestDraws.of(settings, plan.seed, plan.class_sizes, bool(coding.n_classes), most)
-    tasks = _tasks(n_trees, int(drawing.draws.quotas.sum()) + 1, plan, cluster.slots)
+    tasks = _tasks(settings, int(drawing.draws.quotas.sum()) + 1, plan)
     targets = cluster.share(None if coding.n_classes else plan.target_values)
 
     def send(block: Block) -> Iterator[tuple[int, _Rows]]:
@@ -95,13 +101,14 @@ def train_forest(plan: Plan, learner: ForestClassSettings, progress: Progress) -
     return Outcome(fit.trees, figures | found, unseen)
 
 
-def _tasks(n_trees: int, n_draws: int, plan: Plan, slots: int) -> list[range]:
+def _tasks(settings: ForestClassSettings, n_draws: int, plan: Plan) -> list[range]:
     """Trees that share a task share its copy of their rows. How they are grouped does not change them."""
-    capacity = rows_per_task(plan.budget, plan.coding)
+    n_trees, slots, capacity = settings.n_estimators, plan.cluster.slots, rows_per_task(plan.budget, plan.coding)
     n_held = min(plan.n_rows, capacity)
     fitting = n_trees if plan.n_rows <= capacity else capacity // n_draws
     # The counts of all a task's trees take at most an eighth of the budget.
-    per_task = max(1, min(fitting, _ROW_TREES_PER_TASK // n_draws, plan.budget // 8 // (4 * n_held)))
+    fitting = min(fitting, plan.budget // 8 // (4 * n_held), int(_BYTES_PER_FETCH / tree_bytes(n_draws, plan.coding, settings)))
+    per_task = max(1, min(fitting, max(_TREES_PER_COPY, _ROW_TREES_PER_TASK // n_draws)))
     n_tasks = min(n_trees, -(-n_trees // (per_task * slots)) * slots)
     return [range(n_trees * task // n_tasks, n_trees * (task + 1) // n_tasks) for task in range(n_tasks)]
 
