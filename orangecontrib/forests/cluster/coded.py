@@ -164,7 +164,9 @@ def coded_blocks(cluster: Cluster, table: SparkTable, variables: tuple[Variable,
             if (firsts + sizes > ends).any() or any(each.any() for each in foreign.values()):
                 raise changed(path)
             if len(rows):
-                yield Block((number, place), coding.value.encode(values[:, :-1]).take(rows, axis=1), y[rows], sizes, firsts)
+                yield Block(
+                    (number, place), coding.value.encode(values[:, :-1]).take(rows, axis=1), y[rows], sizes, firsts
+                )
             firsts = firsts + sizes
         if (firsts != ends).any() or any(checksums[name] != total for name, total in found.items()):
             raise changed(path)

@@ -64,7 +64,9 @@ def tree_bytes(n_rows: float, coding: Coding, settings: ForestClassSettings) -> 
 def rows_per_tree(budget: int, coding: Coding, settings: ForestClassSettings) -> int:
     """A task must hold a tree's rows to grow it, and later the whole forest to test it."""
     for_a_tree, most = budget / settings.n_estimators, rows_per_task(budget, coding)
-    return most if tree_bytes(most, coding, settings) <= for_a_tree else int(for_a_tree / tree_bytes(1, coding, settings))
+    return (
+        most if tree_bytes(most, coding, settings) <= for_a_tree else int(for_a_tree / tree_bytes(1, coding, settings))
+    )
 
 
 def train_forest(plan: Plan, learner: ForestClassSettings, progress: Progress) -> Outcome:
@@ -107,7 +109,9 @@ def _tasks(settings: ForestClassSettings, n_draws: int, plan: Plan) -> list[rang
     n_held = min(plan.n_rows, capacity)
     fitting = n_trees if plan.n_rows <= capacity else capacity // n_draws
     # The counts of all a task's trees take at most an eighth of the budget.
-    fitting = min(fitting, plan.budget // 8 // (4 * n_held), int(_BYTES_PER_FETCH / tree_bytes(n_draws, plan.coding, settings)))
+    fitting = min(
+        fitting, plan.budget // 8 // (4 * n_held), int(_BYTES_PER_FETCH / tree_bytes(n_draws, plan.coding, settings))
+    )
     per_task = max(1, min(fitting, max(_TREES_PER_COPY, _ROW_TREES_PER_TASK // n_draws)))
     n_tasks = min(n_trees, -(-n_trees // (per_task * slots)) * slots)
     return [range(n_trees * task // n_tasks, n_trees * (task + 1) // n_tasks) for task in range(n_tasks)]
