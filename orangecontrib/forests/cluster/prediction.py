@@ -230,6 +230,6 @@ def _first_rows(cluster: Cluster, path: str) -> Table:
 
     rows = cluster.session.read.parquet(literal(path)).limit(_SHOWN_ROWS).toArrow()
     plain = [f.name for f in rows.schema if not pa.types.is_nested(f.type) and not pa.types.is_binary(f.type)]
-    table = table_from_frame(rows.select(plain).to_pandas(date_as_object=False))
+    table = table_from_frame(rows.select(plain).to_pandas(date_as_object=False, strings_to_categorical=True))
     table.name = "Predictions"
     return table
