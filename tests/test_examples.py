@@ -8,14 +8,15 @@ from pathlib import Path
 
 import pytest
 from AnyQt.QtGui import QIcon
+from AnyQt.QtTest import QTest
 from AnyQt.QtWidgets import QApplication
 from Orange.canvas.config import Config
 from orangecanvas.application.examples import workflows
+from orangecanvas.help import HelpManager
 from orangecanvas.resources import icon_loader
 
 from orangecontrib.forests.tutorials import EXAMPLES
 from orangecontrib.forests.tutorials.headless import errors_of, finished_workflow, registry
-from orangecontrib.forests.widgets import WIDGET_HELP_PATH
 from orangecontrib.forests.widgets.common.base import ForestWidget
 
 ROOT = Path(__file__).parents[1]
@@ -48,11 +49,15 @@ def test_the_examples_are_in_the_help_menu():
 
 def test_every_widget_has_an_icon_and_offline_help():
     ours = [widget for widget in registry().widgets() if widget.qualified_name.startswith("orangecontrib.forests.")]
-    index = Path(WIDGET_HELP_PATH[0][0])
-    pages = {name: link for link, name in re.findall(r'<li><a href="([^"]+)">([^<]+)</a>', index.read_text("utf-8"))}
+    helper = HelpManager()
+    helper.set_registry(registry())
+    provider = helper.get_provider(ours[0].project_name)
+    for _ in range(1000):  # it reads the index in the background
+        QTest.qWait(0 if provider.items else 20)
     assert len(ours) == len(list((ROOT / "orangecontrib").rglob("ow*.py"))) == len({widget.icon for widget in ours})
     for widget in ours:
-        assert f">{widget.name}</h1>" in (index.parent / pages[widget.name]).read_text("utf-8")
+        page = Path(helper.search({"id": widget.qualified_name}).toLocalFile())
+        assert f">{widget.name}</h1>" in page.read_text("utf-8")
         assert not QIcon(icon_loader.from_description(widget).find(widget.icon)).pixmap(48).isNull()
 
 

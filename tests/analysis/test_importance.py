@@ -6,6 +6,7 @@ from Orange.data import Table
 from Orange.preprocess import Continuize, ProjectPCA
 from Orange.regression import LinearRegressionLearner
 from sklearn.inspection import permutation_importance
+from sklearn.metrics import balanced_accuracy_score
 
 from orangecontrib.forests.analysis.importance import SCALES, importance
 from orangecontrib.forests.engine import ForestRegressor, InputError
@@ -57,6 +58,22 @@ def test_a_forest_goes_out_of_bag_unless_given_new_rows():
     assert abs(importance(model).frame().loc["noise", "Importance"]) < 0.01
     assert importance(BoostedLearner(5)(TRAIN)).saw_rows
     assert importance(ForestLearner(5, bootstrap=False)(TRAIN)).saw_rows
+
+
+@pytest.mark.parametrize(
+    "options", [{"max_samples_per_class": "smallest"}, {"class_weight": "balanced", "max_depth": 3}]
+)
+def test_a_model_that_balances_classes_is_judged_by_balanced_accuracy(options):
+    def rare_species(seed):
+        rain, noise, luck = np.random.default_rng(seed).random((3, 4000))
+        return table_of(
+            "y", rain=rain, noise=noise, y=["absent", *np.where((rain > 0.6) & (luck < 0.12), "present", "absent")[1:]]
+        )
+
+    model, test = ForestLearner(**options)(rare_species(0)), rare_species(1)
+    assert importance(model).scores[0] > 0.15 > 0.02 > abs(importance(model).scores[1])
+    expected = balanced_accuracy_score(test.Y, model(test)) - 0.5
+    assert importance(model, test, n_repeats=20).scores[0] == pytest.approx(expected, abs=0.03)
 
 
 def test_scales():

@@ -42,7 +42,7 @@ def test_a_loaded_model_predicts_identically(tmp_path, learner, preprocessors, n
     model.save(tmp_path / name, notes="<b>né</b>")
     loaded = load_model(tmp_path / name)
     np.testing.assert_array_equal(loaded(HEART, 1), model(HEART, 1))
-    assert (loaded.notes, loaded.instances, loaded.params) == ("<b>né</b>", None, model.params)
+    assert (loaded.notes, len(loaded.instances), loaded.params) == ("<b>né</b>", 0, model.params)
     assert characteristics(loaded) == characteristics(model)
     assert loaded.figures.keys() == model.figures.keys()
     for figure, values in model.figures.items():
@@ -66,7 +66,7 @@ def test_a_loaded_forest_carries_its_summaries():
     model.attached_by_another_add_on = lambda: None
     stored = pickle.dumps(model)
     loaded = pickle.loads(stored)
-    assert HEART.X[0].tobytes() not in stored and loaded.instances is None
+    assert HEART.X[0].tobytes() not in stored and len(loaded.instances) == 0
     np.testing.assert_array_equal(confusion_of(loaded).counts, confusion_of(model).counts)
     np.testing.assert_array_equal(importance(loaded).scores, importance(model).scores)
     assert summarise(loaded).table.equals(summarise(model).table)

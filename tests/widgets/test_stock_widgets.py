@@ -95,7 +95,7 @@ class InStockWidgets:
             loader = self.create_widget(OWLoadModel)
             loader.add_path(path)
             loader.open_file()
-            assert pickle.loads(Path(path).read_bytes()).instances is None
+            assert len(pickle.loads(Path(path).read_bytes()).instances) == 0
         np.testing.assert_array_equal(self.result(loader, "model")(HEART, 1), model(HEART, 1))
 
 

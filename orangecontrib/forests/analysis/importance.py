@@ -147,9 +147,15 @@ def _goes_out_of_bag(model: Model, rows: Labelled | None, grouped: bool, progres
     return model.sources_of_columns() is not None and model.figure("rows_left_out", progress).max() > 1
 
 
+def _is_balanced(model: Model) -> bool:
+    return isinstance(model, EnsembleModel) and model.balances_classes
+
+
 def _unit(model: Model) -> str:
     if len(model.domain.class_vars) > 1:
         return "Fall in mean R²"
+    if model.domain.has_discrete_class and _is_balanced(model):
+        return "Fall in balanced accuracy"
     return "Fall in accuracy" if model.domain.has_discrete_class else "Fall in R²"
 
 
@@ -165,7 +171,9 @@ def score_falls(
 ) -> Array:
     """Repeats by groups: how far accuracy or R² falls when a group is shuffled. `y` is rows by targets."""
     target, n_classes, responses = as_engine_target(y, model.domain.class_vars)
-    data = Training(x, target, n_classes, np.zeros(x.shape[1], np.bool_), responses=responses)
+    data = Training(
+        x, target, n_classes, np.zeros(x.shape[1], np.bool_), responses=responses, balanced=_is_balanced(model)
+    )
     if data.loss_unit == 0:
         raise InputError("The target is the same in every row, so R² cannot fall.")
     donors = shuffles(len(y), n_repeats, seed=0)

@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .bins import make_scratch
 from .coding import Array, Codebook, Ranks, rank
 from .errors import InputError, require_memory
 from .growing import BIN_BITS, SETS_FULL, grow_tree, make_workspace
-from .loading import Rules
+from .loading import Rules, Sample
 from .parameters import ForestClassSettings, ForestSettings
 from .sampling import Bags
+from .scratch import make_scratch
 from .training import Fit, Training
 from .trees import LOWEST_EDGE, Tree, Trees
 from .work import Progress, blocks, in_parallel, part, per_thread, silent
@@ -42,7 +42,7 @@ def grow_forest(
     if ranks is None:
         ranks = rank(training.x, training.categorical, settings.n_jobs, part(progress, 0, 0.05))
     n_trees, n_rows = settings.n_estimators, len(training.y)
-    order = np.argsort(training.labels.astype(np.uint16), kind="stable") if training.n_classes else None
+    order = np.argsort(training.labels.astype(np.uint16), kind="stable") if training.n_classes else np.arange(n_rows)
     scales = _scales(training)
     target = (training.y * scales).ravel()
     stop = np.zeros(1, np.bool_)
@@ -69,8 +69,8 @@ def grow_forest(
         np.zeros(training.n_outputs),
         averaged=True,
     )
-    # A search that counts classes or columns works in half units; one on numbers, on their scale.
-    impurity = gains / n_trees * (2 if (training.n_classes or training.responses) and not rules.entropy else 1)
+    # The search works in half units of Gini impurity, and on the scaled target.
+    impurity = gains / n_trees * (2 if training.n_classes and not rules.entropy else 1)
     if not training.n_classes:
         packed.leaves["value"].reshape(-1, len(scales))[:] /= scales
     if not training.n_classes and not training.responses:
@@ -94,36 +94,27 @@ def _scales(training: Training) -> Array:
 class _Grower:
     """One thread's means of growing trees."""
 
-    def __init__(self, ranks: Ranks, target: Array, order: Array | None, bags: Bags, rules: Rules, stop: Array) -> None:
-        self._ranks, self._target, self._order = ranks, target, order
-        self._bags, self._rules, self._stop = bags, rules, stop
+    def __init__(self, ranks: Ranks, target: Array, order: Array, bags: Bags, rules: Rules, stop: Array) -> None:
+        self._ranks, self._bags, self._rules, self._stop, n_rows = ranks, bags, rules, stop, len(order)
+        spaces = np.empty(n_rows, np.uint32), np.empty(n_rows), np.empty(n_rows, np.int64)
+        self._sample = Sample(target, bags.weight_per_draw, order.astype(np.uint32), *spaces)
         self._work = make_workspace(len(ranks.codes), len(bags.weights), rules)
         self._scratch = make_scratch(ranks, rules.n_classes, rules.n_columns, rules.bin_bits)
 
     def grow(self, number: int) -> _Grown:
         counts, seed = self._bags.draw(number)
-        weights, used = counts * self._bags.weight_per_draw, counts > 0
-        in_bag = np.flatnonzero(used) if self._order is None else self._order[np.flatnonzero(used[self._order])]
+        counts = counts.astype(np.int64, copy=False)
         while True:
             work, gains = self._work, np.zeros(len(self._ranks.categorical))
-            n_nodes, n_entries, n_set_bytes, depth = grow_tree(
-                self._ranks,
-                self._target,
-                weights,
-                in_bag.astype(np.uint32),
-                self._rules,
-                seed,
-                work,
-                self._scratch,
-                gains,
-                self._stop,
+            n_nodes, n_entries, n_set_bytes, n_used, depth = grow_tree(
+                self._ranks, self._sample, counts, self._rules, seed, work, self._scratch, gains, self._stop
             )
             if n_nodes != SETS_FULL:
                 break
             self._work = work._replace(sets=np.empty(8 * len(work.sets), np.uint8))
         tree = Tree(_copy(work.nodes[:n_nodes]), _copy(work.leaves[:n_entries]), work.sets[:n_set_bytes].copy())
         n_left_out = int(np.count_nonzero(self._bags.left_out(counts)))
-        return _Grown(tree, gains / weights.sum(), (len(in_bag), n_left_out, depth, n_nodes, n_nodes + 1))
+        return _Grown(tree, gains, (n_used, n_left_out, depth, n_nodes, n_nodes + 1))
 
 
 def _copy(records: Array) -> Array:

@@ -4,11 +4,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .bins import Node, Scratch, gather, load_flags
+from .bins import gather
 from .coding import Array, Ranks
 from .jit import inlined, kernel, signed, unsigned
-from .loading import Rules, load_node
-from .splitting import CONSTANT, NO_SPLIT, NONE_MISSING, Split, best_split
+from .loading import Rules, Sample, load_flags, load_node, take_sample
+from .scanning import NO_SPLIT
+from .scratch import Node, Scratch
+from .splitting import CONSTANT, NONE_MISSING, Split, best_split
 from .trees import IN_SET, LEAF, MISSING_LEFT, MISSING_RIGHT, MORE, NODE, goes_right
 
 SETS_FULL = -1
@@ -42,45 +44,45 @@ def make_workspace(n_features: int, n_rows: int, rules: Rules) -> Workspace:
 @kernel
 def grow_tree(
     ranks: Ranks,
-    target: Array,
-    weights: Array,
-    all_rows: Array,
+    sample: Sample,
+    counts: Array,
     rules: Rules,
     seed: int,
     work: Workspace,
     scratch: Scratch,
     gains: Array,
     stop: Array,
-) -> tuple[int, int, int, int]:
-    """Grow a tree into `work` and add each variable's gain to `gains`.
+) -> tuple[int, int, int, int, int]:
+    """Grow a tree into `work` from rows drawn `counts` times, and add each variable's gain to `gains`.
 
-    For classes, `all_rows` must be in order of class. Returns the numbers of nodes, leaf entries
-    and set bytes, and the depth; or SETS_FULL if `work.sets` is too small.
+    Returns the numbers of nodes, leaf entries, set bytes and rows, and the depth; or SETS_FULL if
+    `work.sets` is too small.
     """
+    n_rows, total_weight, unit = take_sample(counts, rules.n_classes > 0, sample)
     work.random[0] = seed
     for feature in range(len(work.features)):
         work.features[feature] = feature
     n_nodes = n_entries = n_set_bytes = deepest = 0
-    n_pending = _push(work.pending, 0, 0, len(all_rows), 0, 0, -1)
+    n_pending = _push(work.pending, 0, 0, n_rows, 0, 0, -1)
     while n_pending and not stop[0]:
         n_pending -= 1
         top = work.pending[n_pending]
         start, end, depth, n_constant, branch = top[0], top[1], top[2], top[3], top[4]
-        rows = all_rows[start:end]
-        node, n_present = load_node(rows, target, weights, rules, work.classes, scratch)
+        rows = sample.rows[start:end]
+        node = load_node(rows, sample, rules, work.classes, scratch)
 
         feature, focus, split = -1, 0, Split(NO_SPLIT, 0, 0)
         if node.spread > 0 and depth < rules.max_depth and len(rows) >= rules.min_split:
-            if node.several:
-                focus = _draw(work.random, node.n_classes)
+            if node.n_columns:
+                focus = _draw(work.random, node.n_columns)
             elif node.n_classes:
                 focus = scratch.labels[_draw(work.random, len(rows))]
-            load_flags(ranks.flags, rows, scratch)
+            load_flags(ranks.flags, rows, node, scratch)
             feature, split, n_constant = _choose(ranks, rows, node, focus, n_constant, rules, work, scratch)
         if branch >= 0:
             work.nodes[branch >> 1]["child"][branch & 1] = n_nodes if feature >= 0 else ~n_entries
         if feature < 0:
-            n_entries = _add_leaf(target, rows[0], node, n_present, n_entries, rules, work, scratch)
+            n_entries = _add_leaf(sample.target, rows[0], node, unit, n_entries, rules, work, scratch)
             deepest = max(deepest, depth)
             continue
 
@@ -88,7 +90,7 @@ def grow_tree(
         if ranks.categorical[feature]:
             n_bytes = (ranks.starts[feature + 1] - ranks.starts[feature] >> 3) + 1
             if n_set_bytes + n_bytes > len(work.sets):
-                return SETS_FULL, 0, 0, 0
+                return SETS_FULL, 0, 0, 0, 0
             _write_set(scratch.codes[: len(rows)], split, work.sets[n_set_bytes:][:n_bytes], scratch)
             test = n_set_bytes << 2 | IN_SET
             n_set_bytes += n_bytes
@@ -104,12 +106,12 @@ def grow_tree(
 
         work.nodes[n_nodes]["feature"] = feature
         work.nodes[n_nodes]["test"] = test
-        gains[feature] += split.gain
+        gains[feature] += split.gain * unit / total_weight
         middle = start + n_left
         n_pending = _push(work.pending, n_pending, middle, end, depth + 1, n_constant, 2 * n_nodes + 1)
         n_pending = _push(work.pending, n_pending, start, middle, depth + 1, n_constant, 2 * n_nodes)
         n_nodes += 1
-    return n_nodes, n_entries, n_set_bytes, deepest
+    return n_nodes, n_entries, n_set_bytes, n_rows, deepest
 
 
 @inlined
@@ -212,32 +214,32 @@ def _add_leaf(
     target: Array,
     first_row: int,
     node: Node,
-    n_present: int,
+    unit: float,
     n_entries: int,
     rules: Rules,
     work: Workspace,
     scratch: Scratch,
 ) -> int:
-    if node.several:
-        for k in range(node.n_classes):
-            mean = target[first_row * node.n_classes + k] + scratch.class_weights[k] / node.weight
-            _write_entry(work.leaves[n_entries + k], mean, node.weight, k | MORE * (k + 1 < node.n_classes))
-        return n_entries + node.n_classes
+    if node.n_columns:
+        for k in range(node.n_columns):
+            mean = target[first_row * node.n_columns + k] + scratch.totals[k] / node.weight
+            _write_entry(work.leaves[n_entries + k], mean, node.weight, k | MORE * (k + 1 < node.n_columns))
+        return n_entries + node.n_columns
     if not rules.n_classes:
         _write_entry(work.leaves[n_entries], target[first_row] + node.amount / node.weight, node.weight, 0)
         return n_entries + 1
-    shares = scratch.class_weights[:n_present]
+    shares = scratch.totals
     total = node.weight
     if rules.majority:
         largest = total = 0.0
-        for k in range(n_present):
+        for k in range(node.n_classes):
             largest = max(largest, shares[k])
-        for k in range(n_present):
+        for k in range(node.n_classes):
             shares[k] = shares[k] == largest
             total += shares[k]
-    for k in range(n_present):
+    for k in range(node.n_classes):
         if shares[k] > 0:
-            _write_entry(work.leaves[n_entries], shares[k] / total, node.weight, work.classes[k] | MORE)
+            _write_entry(work.leaves[n_entries], shares[k] / total, node.weight * unit, work.classes[k] | MORE)
             n_entries += 1
     work.leaves[n_entries - 1]["output"] &= MORE - 1
     return n_entries

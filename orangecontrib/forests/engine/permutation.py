@@ -100,6 +100,8 @@ def losses_out_of_bag(
     size = max(16, min(4096, _CELLS_PER_BLOCK // n_groups))
     scratch = per_thread(lambda: _make_detours(size, n_groups))
 
+    factors = training.class_costs if training.n_classes else training.scales
+
     def rise(number: int) -> Array | None:
         tree: Tree = trees[number]
         rows, rises = left_out_rows(bags, number), np.zeros(n_groups)
@@ -107,7 +109,7 @@ def losses_out_of_bag(
         for block in blocks(len(rows), size):
             pairs = np.stack([rows[block], donors[block]])
             count = _find_detours(tree.nodes, tree.sets, codes, pairs, group_of, scratch())
-            _add_rises(tree.leaves, scratch(), count, y[rows[block]], training.scales, bool(training.n_classes), rises)
+            _add_rises(tree.leaves, scratch(), count, y[rows[block]], factors, bool(training.n_classes), rises)
         return rises / len(rows) if len(rows) > 1 else None
 
     found = in_parallel(rise, range(len(trees)), n_jobs, part(progress, 0.02, 1))
@@ -190,6 +192,7 @@ def _add_rises(
 
 @inlined
 def _leaf_loss(leaves: Array, leaf: int, y: Array, scales: Array, classifies: bool) -> float:
+    """`scales` has a factor for each column of numbers, or the cost of missing each class."""
     best = entry = unsigned(leaf)
     if not classifies:
         loss = 0.0
@@ -199,4 +202,4 @@ def _leaf_loss(leaves: Array, leaf: int, y: Array, scales: Array, classifies: bo
     while leaves[entry]["output"] >= MORE:
         entry += unsigned(1)
         best = entry if leaves[entry]["value"] > leaves[best]["value"] else best
-    return np.float64(leaves[best]["output"] & (MORE - 1) != y[0])
+    return scales[signed(y[0])] * (leaves[best]["output"] & (MORE - 1) != y[0])

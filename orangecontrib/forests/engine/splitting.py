@@ -8,37 +8,25 @@ subtraction. That makes one-hot and mostly-zero variables cheap.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numba.cpython.unsafe.numbers import leading_zeros, trailing_zeros
+from numba.cpython.unsafe.numbers import leading_zeros
 
-from .bins import (
-    AMOUNT,
-    COUNT,
-    SQUARED_WEIGHT,
-    WEIGHT,
-    Node,
-    Scratch,
-    fill_bins,
-    fill_from_flags,
-    gather,
-    gather_above,
-    mark_bins,
-    span,
-)
+from .bins import fill_bins, fill_from_flags, gather, gather_above, mark_bins, span
 from .coding import Array, Ranks
-from .jit import add_four, inlined, inlined_sum, signed, unsigned
+from .jit import add_four, inlined, unsigned
+from .loading import write_tally
+from .scanning import NO_SPLIT, scan
+from .scratch import AMOUNT, COUNT, COUNT_BITS, SQUARED_WEIGHT, WEIGHT, Node, Scratch
 from .trees import MISSING_LEFT, MISSING_RIGHT
 
-NO_SPLIT = -1.0  # a gain of zero may still be worth a split, as in XOR
 CONSTANT = -2.0
 CHANCE = -3.0
 
 NONE_MISSING = 2
 
 MANY_LEVELS = 60
-_BIN_MASK = 2**16 - 1
 _LEVEL_GRADES = 2**16 - 1  # how finely categories are ordered
 
 
@@ -52,14 +40,9 @@ class Split(NamedTuple):
 def best_split(ranks: Ranks, feature: int, rows: Array, node: Node, focus: int, scratch: Scratch) -> Split:
     """For a category, `lowest_right` is a grade in `scratch.grades`; `focus` orders its levels."""
     n_values = ranks.starts[feature + 1] - ranks.starts[feature]
-    if ranks.first_flag[feature] >= 0 and not node.several:
-        count, low, shift, n_words, trust = (
-            fill_from_flags(ranks.first_flag[feature], n_values, len(rows), node, scratch),
-            0,
-            0,
-            1,
-            1.0,
-        )
+    if ranks.first_flag[feature] >= 0 and not node.n_columns:
+        count = fill_from_flags(ranks.first_flag[feature], n_values, len(rows), node, scratch)
+        low, shift, n_words, trust = 0, 0, 1, 1.0
     else:
         count, low, shift, n_words, trust = _fill_from_codes(ranks, feature, rows, node, focus, scratch)
     if count == 0 or trust < 0:
@@ -68,8 +51,8 @@ def best_split(ranks: Ranks, feature: int, rows: Array, node: Node, focus: int, 
     missing_here = ranks.has_missing[feature] and count < len(rows)
     gain, first_right, n_bins = NO_SPLIT, 0, 0
     if missing_here:
-        gain, first_right, n_bins = _scan(False, n_words, node, scratch)
-    gain_down, first_right_down, n_bins = _scan(True, n_words, node, scratch)
+        gain, first_right, n_bins = scan(False, n_words, node, scratch)
+    gain_down, first_right_down, n_bins = scan(True, n_words, node, scratch)
     if n_bins == 1 and count == len(rows):
         return Split(CONSTANT, 0, 0)
     if gain > gain_down:
@@ -120,90 +103,19 @@ def _fill_from_codes(
 
 
 @inlined
-def _scan(downward: bool, n_words: int, node: Node, scratch: Scratch) -> tuple[float, int, int]:
-    """Move occupied bins to one side, one by one; rows that are in no bin stay on the other.
-
-    Returns the best gain, its first bin on the right, and the number of bins. The downward scan
-    comes last, and clears the bins as it goes.
-    """
-    weight = count = amount = 0.0
-    side = scratch.side_weights[: node.n_classes]
-    for k in range(len(side)):
-        side[k] = 0.0
-    best, bin_, n_bins = -1, unsigned(0), 0
-    for step in range(n_words):
-        word = unsigned(n_words - 1 - step if downward else step)
-        bits = scratch.occupied[word]
-        if downward:
-            scratch.occupied[word] = 0
-        while bits:
-            bit = unsigned(63) - leading_zeros(bits) if downward else trailing_zeros(bits)
-            bits ^= unsigned(1) << bit
-            bin_ = word * unsigned(64) + bit
-            weight += scratch.bins[bin_, WEIGHT]
-            count += scratch.bins[bin_, COUNT]
-            amount += scratch.bins[bin_, AMOUNT]
-            if downward:
-                for lane in range(4):
-                    scratch.bins[bin_, lane] = 0.0
-            if node.n_classes:
-                gain = _class_gain(bin_, downward, weight, node, scratch)
-            else:
-                excess = amount * node.weight - node.amount * weight
-                gain = excess * excess / (weight * (node.weight - weight) * node.weight)
-            allowed = (count >= node.min_leaf) & (node.n_rows - count >= node.min_leaf)
-            # Positive floats order as their bits do. With its bin in the lowest bits, the best gain
-            # is one integer maximum, for which the next bin need not wait.
-            key = np.float64(gain).view(np.int64) & ~_BIN_MASK | signed(bin_)
-            best = max(best, key if allowed & (weight < node.weight) else -1)
-            n_bins += 1
-    best_bin = best & _BIN_MASK
-    best_gain = NO_SPLIT if best < 0 else np.int64(best - best_bin).view(np.float64)
-    if downward:
-        return best_gain, best_bin, n_bins
-    # Present against missing is the downward scan's to find: only that way round is it a test.
-    return NO_SPLIT if best_bin == signed(bin_) else best_gain, best_bin + 1, n_bins
-
-
-@inlined_sum
-def _class_gain(bin_: Any, clear: bool, weight: float, node: Node, scratch: Scratch) -> float:
-    """Move a bin's classes to the side, and return how much purer the two sides are."""
-    side, totals = scratch.side_weights, scratch.class_weights
-    first = bin_ * unsigned(node.n_classes)
-    squares = 0.0
-    for k in range(node.n_classes):
-        side[k] += scratch.class_bins[first + unsigned(k)]
-        if clear:
-            scratch.class_bins[first + unsigned(k)] = 0.0
-        excess = side[k] * node.weight - totals[k] * weight
-        squares += excess * excess
-    if not node.entropy:  # half the Gini gain, the unit of the two-class shortcut
-        return 0.5 * squares / (weight * (node.weight - weight) * node.weight)
-    gain = _x_log_x(node.weight) - _x_log_x(weight) - _x_log_x(node.weight - weight)
-    for k in range(node.n_classes):
-        gain += _x_log_x(side[k]) + _x_log_x(totals[k] - side[k]) - _x_log_x(totals[k])
-    return max(gain, 0.0)
-
-
-@inlined
-def _x_log_x(x: float) -> float:
-    return x * math.log2(x) if x > 0 else 0.0
-
-
-@inlined
 def _grade_levels(codes: Array, n_values: int, node: Node, focus: int, scratch: Scratch) -> float:
     """Replace category codes by grades of their mean target, so that they split like numbers.
 
-    With over two classes the target is "is of class `focus`"; with several responses, that column.
+    For classes the target is "is of class `focus`"; with several responses, that column.
     Returns the share of the gain that chance does not explain, or CHANCE.
     """
     levels, n_seen, spread, total = scratch.levels, 0, node.spread, node.amount
-    if node.n_classes:
-        total, squares = scratch.class_weights[focus], 0.0
+    if node.n_classes or node.n_columns:
+        total, squares = scratch.totals[focus], 0.0
         for i in range(len(codes)):
-            weight = scratch.tallies[i, WEIGHT]
-            amount = scratch.amounts[i, focus] if node.several else weight * (scratch.labels[i] == focus)
-            scratch.tallies[i, AMOUNT] = amount
+            weight = float(scratch.packed[i] >> COUNT_BITS) if node.n_classes else scratch.tallies[i, WEIGHT]
+            amount = weight * (scratch.labels[i] == focus) if node.n_classes else scratch.amounts[i, focus]
+            write_tally(scratch.tallies, i, weight, amount)
             squares += amount * amount / weight
         spread = squares - total * total / node.weight
     for i in range(len(codes)):

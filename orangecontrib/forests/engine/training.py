@@ -13,6 +13,7 @@ from .sampling import Bags
 from .trees import Trees
 
 MAX_CLASSES = 2_000
+MAX_ROWS = 250_000_000  # a count of rows must fit in 28 bits
 
 
 @dataclass(frozen=True)
@@ -26,12 +27,17 @@ class Training:
     weights: Array | None = None
     groups: Array | None = None  # numbers from 0. Rows of a group are held out together.
     responses: tuple[int, ...] = ()  # if there are several, the number of classes of each, or 0
+    balanced: bool = False  # whether each class counts the same in `losses`
 
     def __post_init__(self) -> None:
         if (n_classes := self.n_classes + sum(self.responses)) > MAX_CLASSES:
             raise InputError(
                 f"The target has {n_classes:,} classes, and the limit is {MAX_CLASSES:,}. "
                 "It may be an identifier, or numbers that were read as categories."
+            )
+        if len(self.y) >= MAX_ROWS:
+            raise InputError(
+                f"There are {len(self.y):,} rows, and the limit is {MAX_ROWS:,}. Take a sample, or use Spark."
             )
         if self.weights is None:
             return
@@ -67,10 +73,18 @@ class Training:
         """`y` as a new matrix, as kernels take it."""
         return np.array(self.y.reshape(len(self.y), -1), order="C")
 
+    @cached_property
+    def class_costs(self) -> Array:
+        """What a mistake on a row of each class adds to the loss."""
+        if not self.balanced or not self.n_classes:
+            return np.ones(max(self.n_classes, int(self.labels.max()) + 1) if self.n_classes else 0)
+        counts = np.bincount(self.labels, minlength=self.n_classes)
+        return len(self.y) / np.count_nonzero(counts) / np.maximum(counts, 1)
+
     def losses(self, predictions: Array, rows: slice = slice(None)) -> Array:
         """Whether each prediction is wrong, or its squared error. Their last axis is the outputs."""
         if self.n_classes:
-            return predictions.argmax(axis=-1) != self.y[rows]
+            return (predictions.argmax(axis=-1) != self.y[rows]) * self.class_costs[self.labels[rows]]
         return (((predictions - self.y.reshape(len(self.y), -1)[rows]) * self.scales) ** 2).sum(axis=-1)
 
     @property

@@ -78,26 +78,31 @@ def expand(training: Training, imputes: bool) -> Expansion:
         x = dense(x)
 
     marked = [np.full(1, np.nan)] * n_variables
+    means, incomplete = _means(x, ~categorical)
+    codes, shares = {}, {}
     for variable in np.flatnonzero(categorical):
-        column = x[:, variable]
-        seen = np.flatnonzero(np.bincount(column[~np.isnan(column)].astype(np.intp)))
-        if len(seen) <= MANY_LEVELS:
-            marked[variable] = seen
+        codes[variable] = np.nan_to_num(x[:, variable] + 1).astype(np.intp)  # 0 is missing
+        counts = np.bincount(codes[variable])
+        if np.count_nonzero(counts[1:]) <= MANY_LEVELS:
+            marked[variable], incomplete[variable] = np.flatnonzero(counts[1:]), counts[0] > 0
+            shares[variable] = counts[1:][marked[variable]] / counts[1:].sum()
     sources = np.repeat(np.arange(n_variables), [len(each) for each in marked])
-    levels = np.concatenate(marked)
+    levels, means, incomplete = np.concatenate(marked), means[sources], incomplete[sources]
     one_hot = ~np.isnan(levels)
     native = categorical[sources] & ~one_hot
+    means[one_hot] = np.concatenate([np.zeros(0), *shares.values()])
 
-    if one_hot.any():
-        require_memory(8 * n_rows * len(sources), f"one-hot encoding into {len(sources):,} columns")
-        x = np.ascontiguousarray(x.T)[sources].T
-        for column in np.flatnonzero(one_hot):
-            np.equal(x[:, column], levels[column], out=x[:, column], where=~np.isnan(x[:, column]))
-    means, incomplete = _means(x)
-    if imputes and (incomplete & ~native).any():
-        x = x if one_hot.any() else x.copy()
-        for column in np.flatnonzero(incomplete & ~native):
-            np.nan_to_num(x[:, column], copy=False, nan=means[column])
+    if one_hot.any() or (imputes and incomplete.any()):
+        require_memory(8 * n_rows * len(sources), f"preprocessing into {len(sources):,} columns")
+        expanded = np.empty((n_rows, len(sources)), order="F")
+        for column, source in enumerate(sources):
+            fill = means[column] if imputes and not native[column] else np.nan
+            if one_hot[column]:
+                lookup = np.append(fill, np.arange(marked[source][-1] + 1) == levels[column])
+                lookup.take(codes[source], out=expanded[:, column], mode="clip")
+            else:
+                expanded[:, column] = np.nan_to_num(x[:, source], nan=fill) if incomplete[column] else x[:, source]
+        x = expanded
     # XGBoost sends a missing value to an arbitrary side of a column that had none, which for
     # one-hot columns would put a row in every category at once.
     filled = ~native if imputes else one_hot & ~incomplete
@@ -105,11 +110,11 @@ def expand(training: Training, imputes: bool) -> Expansion:
     return Expansion(columns, sources, levels, np.where(filled, means, np.nan), categorical)
 
 
-def _means(x: Matrix) -> tuple[Array, Array]:
-    """Each column's mean, and whether it has missing values."""
+def _means(x: Matrix, wanted: Array) -> tuple[Array, Array]:
+    """The wanted columns' means, and whether they have missing values."""
     with np.errstate(over="ignore"):
         means = np.asarray(x.mean(axis=0), np.float64).ravel()
-        incomplete = np.isnan(means)
+        incomplete = np.isnan(means) & wanted
         if incomplete.any():
             means[incomplete] = np.nanmean(x[:, incomplete], axis=0)
     return np.nan_to_num(means), incomplete

@@ -69,6 +69,11 @@ class EnsembleModel(RandomForestModel):
         return self.domain.class_var
 
     @property
+    def balances_classes(self) -> bool:
+        """Such a model gives up plain accuracy to find rare classes, so it is judged by balanced accuracy."""
+        return self.params["class_weight"] == "balanced" or self.params.get("max_samples_per_class") is not None
+
+    @property
     def trees(self) -> list[SingleTree]:
         """For Orange's Pythagorean Forest."""
         return [SingleTree(self, number) for number in range(len(self.packed))]
@@ -280,7 +285,7 @@ class ForestModel(EnsembleModel):
     def shuffle_out_of_bag(self, group_of: Array | None, progress: Progress = silent) -> Array:
         """By group of `variables`: the mean fall in a tree's out-of-bag accuracy or R², and its error."""
         assert self.source is not None
-        training, sources = self.source.training, self.sources_of_columns()
+        training, sources = replace(self.source.training, balanced=self.balances_classes), self.sources_of_columns()
         if sources is None:
             raise InputError(
                 "The preprocessor mixes the variables, so they cannot be shuffled out of bag. Connect data."
