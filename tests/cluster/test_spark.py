@@ -255,6 +255,11 @@ def test_a_file_as_people_save_it_reads_like_the_clean_one(tmp_path):
     assert np.array_equal(messy.Y, clean.Y)
 
 
+def test_mixed_line_ends(tmp_path):
+    (tmp_path / "a.csv").write_bytes(b"a,b\r\n1,x\n2,y\r\n3,x\n4,y\r\n")
+    assert open_table(tmp_path / "a.csv", "b", LOCAL).sample().X.ravel().tolist() == [1, 2, 3, 4]
+
+
 def test_both_parquet_readers_agree(tmp_path):
     frame = plots(300).assign(
         soil=lambda f: f["soil"].astype("category"),

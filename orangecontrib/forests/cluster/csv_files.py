@@ -54,7 +54,7 @@ class Dialect:
             head=head,
             separator=separator,
             encoding=encoding,
-            multiline=is_whole or any("\n" in cell for record in records for cell in record),
+            multiline=any("\n" in cell for record in records for cell in record),
             preamble=preamble,
             places=places,
             decimal=decimal or _decimal_mark(list(labels.values())),
@@ -100,7 +100,9 @@ class Dialect:
         where = f"The line '{' '.join(line.split())[:60]}' of {file}"
         if not self.multiline and line.count('"') % 2:
             raise InputError(f"{where} has a quotation mark with no pair, or a line break in a cell. Remove it.")
-        cells = next(csv.reader(io.StringIO(line.strip("\r\n"), None), delimiter=self.separator), [])
+        cells, *more = [*csv.reader(io.StringIO(line.strip("\r\n"), None), delimiter=self.separator)] or [[]]
+        if more:
+            raise InputError(f"{where} ends unlike the first. Save the file with one kind of line ending.")
         if any(cell.strip() for cell in cells[len(self.preamble[-1]) :]):
             raise InputError(f"{where} has {len(cells)} cells, but the header has {len(self.preamble[-1])}.")
 

@@ -75,7 +75,8 @@ class SparkTable:
         if not (n_present := self.n_present(variable)):
             return "empty"
         if variable.is_discrete:
-            told = f"{len(variable.values):,}: {', '.join(variable.values[:4])}{', …' * (len(variable.values) > 4)}"
+            told = ", ".join(variable.values)
+            told = told if len(told) <= 20 else f"{len(variable.values):,} categories"
         else:
             numbers = self.survey.numbers[variable.name]
             told = " to ".join(

@@ -1,5 +1,6 @@
 """The Spark Train widget."""
 
+from AnyQt.QtCore import Qt
 from Orange.base import Learner, Model
 from Orange.data import Table
 from Orange.evaluation import Results
@@ -54,6 +55,7 @@ class OWSparkTrain(SparkWidget):
         number(box, self, "memory_mb", "Megabytes:", (1, 1_000_000), tip, self.handleNewSignals, step=256)
         self.facts = add(gui.vBox(self.controlArea, "Model"), FrameView(most_rows=9))
         self.facts.setMinimumWidth(290)
+        self.facts.setHorizontalScrollBarPolicy(Qt.ScrollBarAlwaysOff)
         gui.rubber(self.controlArea)
         gui.auto_apply(self.buttonsArea, self, "auto_apply")
         self.add_cancel_button(self.buttonsArea)
