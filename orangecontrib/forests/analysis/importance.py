@@ -23,7 +23,7 @@ from .scoring import Labelled, outputs_of, read_labelled, training_table, variab
 PERMUTATION, OVER_RUNS = "permutation", "runs"
 METHODS = {
     PERMUTATION: "Permutation",
-    OVER_RUNS: "Permutation, over validation runs",
+    OVER_RUNS: "Permutation by run",
     "impurity": "Impurity",
     "gain": "Gain",
     "weight": "Weight",

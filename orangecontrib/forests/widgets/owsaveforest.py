@@ -43,6 +43,7 @@ class OWSaveForest(ForestWidget):
         self.label = add(box, TextLabel())
         self.editor = add(gui.vBox(self.controlArea, "Notes"), QPlainTextEdit(self.notes))
         self.editor.setPlaceholderText("What the model is for, and where its data came from")
+        self.editor.setMaximumHeight(110)
         self.editor.setToolTip("Saved in the file, and shown when it is loaded.")
         self.editor.textChanged.connect(lambda: setattr(self, "notes", self.editor.toPlainText()))
         switch(

@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 from AnyQt.QtCore import QSize
+from AnyQt.QtGui import QColor, QPalette
 from Orange.widgets.utils.concurrent import ConcurrentWidgetMixin, TaskState
 from Orange.widgets.widget import Msg, Output, OWWidget
 from orangewidget.utils import getmembers
@@ -61,6 +62,9 @@ class ForestWidget(OWWidget, ConcurrentWidgetMixin, openclass=True):  # type: ig
     def __init__(self) -> None:
         ConcurrentWidgetMixin.__init__(self)
         super().__init__()
+        palette = QPalette()  # Orange's dark theme leaves placeholders black
+        palette.setColor(QPalette.PlaceholderText, QColor(140, 140, 140))
+        self.setPalette(palette)
         if self.needs_kernels:
             warmup.start_compiling()
 
