@@ -15,7 +15,7 @@ from Orange.data.util import get_unique_names_duplicates
 from ..engine.coding import Array
 from ..engine.errors import InputError
 from ..learners.cells import MISSING_NUMBER, as_numbers, as_times, looks_like_date
-from ..learners.reading import _columns, _tidy, read_table
+from ..learners.reading import read_columns, read_table, tidy_cell
 from .jobs import Frame
 
 Batch: TypeAlias = Any  # pyarrow's RecordBatch
@@ -40,11 +40,11 @@ class Dialect:
             raise InputError(f"Cannot read {path}: it is neither Parquet nor CSV in UTF-8. Save it as one of those.")
         head = head if is_whole else head[: max(head.rfind(b"\n"), head.rfind(b"\r")) + 1]
         _on_file(head, path, lambda file: read_table(file, needed=[]))
-        columns, separator = _on_file(head, path, lambda file: _columns(file, None))
+        columns, separator = _on_file(head, path, lambda file: read_columns(file, None))
         encoding = "UTF-8" if head.decode(errors="ignore").encode() == head else "windows-1252"
         text = io.StringIO(head.decode(encoding, "replace").removeprefix("\ufeff"), None)
         records = list(csv.reader(text, delimiter=separator, skipinitialspace=separator != "\t"))
-        above = [[_tidy(cell) for cell in record] for record in records[: columns[0].lines[0] - 1]]
+        above = [[tidy_cell(cell) for cell in record] for record in records[: columns[0].lines[0] - 1]]
         preamble = [record for record in above if any(record)]
         names = [cell or f"id_{number + 1}" for number, cell in enumerate(preamble[-1])]
         kept = [number for number, name in enumerate(names) if any(name == column.name for column in columns)]
@@ -90,7 +90,7 @@ class Dialect:
             place = next((place for place, cell in enumerate(wanted) if cell.isascii() and cell), None)
             alike = keep if place is None else pc.ends_with(cells[place], wanted[place]).to_numpy(False)
             for row in np.flatnonzero(alike):
-                keep[row] &= [_tidy(column[row].as_py()) for column in cells] != wanted
+                keep[row] &= [tidy_cell(column[row].as_py()) for column in cells] != wanted
         batch = batch.filter(keep)
         for row in np.flatnonzero(batch[width].is_valid().to_numpy(False)):
             self._check_line(batch[width][row].as_py(), batch[width + 1][row].as_py())
@@ -155,7 +155,7 @@ class Dialect:
 def distinct(cells: Any) -> tuple[Array, list[str]]:
     """Each cell's number, and the tidied text of each number. A null is empty."""
     coded = cells.dictionary_encode(null_encoding="encode")
-    return coded.indices.to_numpy(), [_tidy(text or "") for text in coded.dictionary.cast("string").to_pylist()]
+    return coded.indices.to_numpy(), [tidy_cell(text or "") for text in coded.dictionary.cast("string").to_pylist()]
 
 
 def _decimal_mark(columns: list[list[str]]) -> str | None:

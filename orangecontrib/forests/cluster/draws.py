@@ -14,7 +14,7 @@ from scipy.optimize import brentq
 from ..engine.coding import Array
 from ..engine.jit import inlined, kernel, signed, unsigned
 from ..engine.parameters import ForestClassSettings
-from ..engine.sampling import _HIGHEST_RATE, Bags
+from ..engine.sampling import HIGHEST_RATE, Bags
 from .coded import Block
 
 #: Beside the seed, these keep the samples for different purposes independent.
@@ -72,7 +72,7 @@ class ForestDraws:
 
         def rates(scale: float) -> Array:
             # Scaling before the limit lets a rare class keep its rows when the budget cuts the others.
-            return np.minimum(scale * weights, _HIGHEST_RATE) if settings.bootstrap else np.full(len(sizes), scale)
+            return np.minimum(scale * weights, HIGHEST_RATE) if settings.bootstrap else np.full(len(sizes), scale)
 
         def quotas(scale: float) -> Array:
             return np.minimum(rates(scale) * share * sizes, scale * cap)

@@ -9,8 +9,8 @@ import numpy as np
 from ..engine.coding import Array, Codebook, ranks_of
 from ..engine.errors import InputError, require_memory
 from ..engine.forest import grow_forest, midpoints, variables_per_split
-from ..engine.parameters import ForestClassSettings
-from ..engine.quantiles import _GOLDEN
+from ..engine.parameters import ForestClassSettings, balances_classes
+from ..engine.quantiles import GOLDEN
 from ..engine.training import Fit, Training
 from ..engine.trees import IN_SET, LEAF, NODE, Tree, Trees
 from ..engine.walking import Walker
@@ -99,7 +99,9 @@ def train_forest(plan: Plan, learner: ForestClassSettings, progress: Progress) -
     figures = fit.importances | fit.history
     figures["rows_left_out"] = plan.n_rows - figures["rows_used"]
     figures["rows_dropped"] = np.array([drawing.n_dropped(number) for number in range(n_trees)])
-    found, unseen = review_forest(plan, fit.trees, drawing.draws, samples, part(progress, 0.8, 1))
+    found, unseen = review_forest(
+        plan, fit.trees, drawing.draws, samples, balances_classes(vars(learner)), part(progress, 0.8, 1)
+    )
     return Outcome(fit.trees, figures | found, unseen)
 
 
@@ -195,5 +197,5 @@ def _leaf_samples(trees: Trees, numbers: range, codes: Array, y: Array, counts: 
         rows = np.flatnonzero(counts[tree]).astype(np.uint32)
         leaves = walker.leaves(trees, slice(tree, tree + 1), codes, rows)[0][rows]
         ordered, sizes = np.sort(leaves.astype(np.uint64) << np.uint64(16) | grades[rows]), np.bincount(leaves)
-        samples.append(ordered[sizes.cumsum() - sizes + (sizes * ((0.5 + number * _GOLDEN) % 1)).astype(np.intp)])
+        samples.append(ordered[sizes.cumsum() - sizes + (sizes * ((0.5 + number * GOLDEN) % 1)).astype(np.intp)])
     return np.concatenate(samples).astype(np.uint16)

@@ -13,7 +13,7 @@ from ..engine.coding import Array
 from ..engine.out_of_bag import out_of_bag
 from ..engine.permutation import losses_out_of_bag
 from ..engine.prediction import apply
-from ..engine.quantiles import _ABSENT, _FEWEST_ROWS, places_in_samples
+from ..engine.quantiles import ABSENT, FEWEST_CALIBRATED, places_in_samples
 from ..engine.training import Fit, Training
 from ..engine.trees import Trees
 from ..engine.work import Progress
@@ -47,7 +47,7 @@ class _Checked(NamedTuple):
 
 
 def review_forest(
-    plan: Plan, trees: Trees, draws: Draws, samples: Array | None, progress: Progress
+    plan: Plan, trees: Trees, draws: Draws, samples: Array | None, balanced: bool, progress: Progress
 ) -> tuple[Figures, Unseen | None]:
     """`samples` has a target for each leaf, if the forest is to give intervals."""
     cluster, coding, seed = plan.cluster, plan.shared, plan.seed
@@ -77,7 +77,7 @@ def review_forest(
         forest, leaf_samples, targets = shared.value
         x, y = coding.value.decode(np.hstack([each.codes for each in pieces])), np.hstack([each.y for each in pieces])
         rows, in_bag = (
-            Training(x, y, coding.value.n_classes, forest.codebook.categorical),
+            Training(x, y, coding.value.n_classes, forest.codebook.categorical, balanced=balanced),
             np.hstack([each.in_bag for each in pieces]),
         )
         start, stop = len(forest) * task // n_tasks, len(forest) * (task + 1) // n_tasks
@@ -105,7 +105,7 @@ def review_forest(
     figures["oob_scores"] = 1 - figures["oob_errors"][-1:] / (1 if n_classes else plan.target_variance)
     if len(rises := np.vstack([each["rises"] for each in results])):
         figures["permutation"] = mean_and_error(rises / (1 if n_classes else plan.target_variance))
-    if samples is not None and len(first["places"]) >= _FEWEST_ROWS:
+    if samples is not None and len(first["places"]) >= FEWEST_CALIBRATED:
         figures |= {
             "quantile_targets": plan.target_values,
             "quantile_samples": samples,
@@ -135,6 +135,6 @@ def _score(block: Block, coding: Coding, trees: Trees, draws: Draws, checking: D
 
 
 def _calibrate(trees: Trees, samples: Array, targets: Array, rows: Training, in_bag: Array, seed: int) -> Array:
-    drawn = np.where(in_bag, _ABSENT, samples[trees.leaf_starts[:-1, None] + apply(trees, rows.x, 1)])
+    drawn = np.where(in_bag, ABSENT, samples[trees.leaf_starts[:-1, None] + apply(trees, rows.x, 1)])
     places = places_in_samples(np.sort(drawn.T.astype(np.uint16), axis=1), rows.y, targets, np.random.default_rng(seed))
     return np.sort(places).astype(np.float32)

@@ -137,7 +137,10 @@ def _choose(
     """Try variables at random. Those that cannot split this node do not count as tried."""
     features, undrawn_end, n_tried = work.features, len(work.features), 0
     chosen, best = -1, Split(NO_SPLIT, 0, 0)
-    while n_tried < rules.n_tried and n_constant < undrawn_end:
+    # No variable can beat one that parts two classes cleanly, as happens in most small nodes.
+    is_pair = node.n_classes == 2 and not node.entropy
+    perfect = (1 - 1e-10) * node.amount * (1 - node.amount / node.weight) if is_pair else np.inf
+    while n_tried < rules.n_tried and n_constant < undrawn_end and best.gain < perfect:
         drawn = unsigned(n_constant + _draw(work.random, undrawn_end - n_constant))
         feature = features[drawn]
         split = best_split(ranks, feature, rows, node, focus, scratch)

@@ -321,3 +321,8 @@ def declared_for(kind: str, classifies: bool = True) -> dict[str, Parameter]:
         "boosted": (BoostedSettings, BoostedClassSettings),
     }[kind]
     return parameters_of(for_classes if classifies else for_numbers)
+
+
+def balances_classes(settings: Mapping[str, Any]) -> bool:
+    """Such a model gives up plain accuracy to find rare classes, so it is judged by balanced accuracy."""
+    return settings["class_weight"] == "balanced" or settings.get("max_samples_per_class") is not None

@@ -100,11 +100,10 @@ def losses_out_of_bag(
     size = max(16, min(4096, _CELLS_PER_BLOCK // n_groups))
     scratch = per_thread(lambda: _make_detours(size, n_groups))
 
-    factors = training.class_costs if training.n_classes else training.scales
-
     def rise(number: int) -> Array | None:
         tree: Tree = trees[number]
         rows, rises = left_out_rows(bags, number), np.zeros(n_groups)
+        factors = training.class_costs(rows) if training.n_classes else training.scales
         donors = rows[shuffles(len(rows), 1, bags.seed + number)[0]]
         for block in blocks(len(rows), size):
             pairs = np.stack([rows[block], donors[block]])

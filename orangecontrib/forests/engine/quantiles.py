@@ -21,10 +21,10 @@ from .trees import Trees
 from .walking import Walker
 from .work import Progress, in_parallel, part, per_thread, run_all, silent
 
-_ABSENT = np.iinfo(np.uint16).max
+ABSENT = np.iinfo(np.uint16).max
 _CALIBRATION_ROWS = 20_000
-_FEWEST_ROWS = 20
-_GOLDEN = (5**0.5 - 1) / 2
+FEWEST_CALIBRATED = 20
+GOLDEN = (5**0.5 - 1) / 2
 
 
 @dataclass(frozen=True)
@@ -81,9 +81,9 @@ class QuantileForest:
         for tree, start in enumerate(trees.leaf_starts[:-1]):
             progress(0.5 + tree / len(trees) / 2)
             left_out = fit.bags.left_out(fit.bags.draw(tree)[0])[rows]
-            drawn[:, tree] = np.where(left_out, self.samples[start + found[tree]], _ABSENT)
+            drawn[:, tree] = np.where(left_out, self.samples[start + found[tree]], ABSENT)
         drawn.sort(axis=1)
-        sizes, places = (drawn != _ABSENT).sum(axis=1), conformal_quantiles(self.places, levels)
+        sizes, places = (drawn != ABSENT).sum(axis=1), conformal_quantiles(self.places, levels)
         result = np.full((len(rows), len(places)), np.nan)
         result[sizes >= 3] = self._read(drawn[sizes >= 3], places, sizes[sizes >= 3])
         return result
@@ -100,8 +100,8 @@ def conformal_quantiles(ordered: Array, levels: Array) -> Array:
 def fit_quantiles(training: Training, fit: Fit, n_jobs: int | None = -1, progress: Progress = silent) -> QuantileForest:
     trees, bags, y, n_rows = fit.trees, fit.bags, training.y, len(training.y)
     targets = np.unique(y[bags.usable])
-    if len(targets) > _ABSENT:
-        targets = targets[np.linspace(0, len(targets) - 1, _ABSENT).astype(np.intp)]
+    if len(targets) > ABSENT:
+        targets = targets[np.linspace(0, len(targets) - 1, ABSENT).astype(np.intp)]
     grades = np.searchsorted(targets[:-1] / 2 + targets[1:] / 2, y).astype(np.uint16)
     random = np.random.default_rng(bags.seed)
     checked = np.sort(random.permutation(n_rows)[: min(_CALIBRATION_ROWS, 2**27 // len(trees))])
@@ -117,25 +117,25 @@ def fit_quantiles(training: Training, fit: Fit, n_jobs: int | None = -1, progres
         # Each tree keeps another quantile of its leaves, evenly spread, which beats a random row.
         ordered = np.sort(found[rows].astype(np.uint64) << np.uint64(16) | grades[rows])
         sizes = np.bincount(found[rows], minlength=len(trees[tree].leaves))
-        picks = np.cumsum(sizes) - sizes + (sizes * ((0.5 + tree * _GOLDEN) % 1)).astype(np.intp)
+        picks = np.cumsum(sizes) - sizes + (sizes * ((0.5 + tree * GOLDEN) % 1)).astype(np.intp)
         samples = ordered[picks].astype(np.uint16)
-        drawn = np.full(len(checked), _ABSENT, np.uint16)
+        drawn = np.full(len(checked), ABSENT, np.uint16)
         drawn[left_out] = samples[found[checked[left_out]]]
         return samples, drawn
 
     samples, drawn = zip(*in_parallel(sample_tree, range(len(trees)), n_jobs, part(progress, 0.05, 1)), strict=True)
     places = places_in_samples(np.sort(np.column_stack(drawn), axis=1), y[checked], targets, random)
-    if len(places) < _FEWEST_ROWS:
+    if len(places) < FEWEST_CALIBRATED:
         raise InputError(
             f"Intervals are calibrated on rows that at least three trees left out. There are {len(places)}, "
-            f"and {_FEWEST_ROWS} are needed. Use more rows or more trees, and draw rows with replacement."
+            f"and {FEWEST_CALIBRATED} are needed. Use more rows or more trees, and draw rows with replacement."
         )
     return QuantileForest(targets, np.concatenate(samples), np.sort(places).astype(np.float32))
 
 
 def places_in_samples(drawn: Array, y: Array, targets: Array, random: np.random.Generator) -> Array:
     """Where each target lies in its row of `drawn`, which is sorted, with absent draws last."""
-    sizes = (drawn != _ABSENT).sum(axis=1)
+    sizes = (drawn != ABSENT).sum(axis=1)
     drawn, y, sizes = drawn[sizes >= 3], y[sizes >= 3], sizes[sizes >= 3]
     n_below = (drawn < np.searchsorted(targets, y, "left").astype(np.uint16)[:, None]).sum(axis=1)
     n_tied = (drawn < np.searchsorted(targets, y, "right").astype(np.uint16)[:, None]).sum(axis=1) - n_below

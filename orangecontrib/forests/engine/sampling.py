@@ -7,7 +7,7 @@ import numpy as np
 
 from .coding import Array
 
-_HIGHEST_RATE = 2.0
+HIGHEST_RATE = 2.0
 
 
 @dataclass(frozen=True)
@@ -39,11 +39,11 @@ class Bags:
         """
         if not self.replace or np.ptp(self.weights[self.usable]) == 0:
             return None
-        return np.minimum(self.weights, _HIGHEST_RATE)
+        return np.minimum(self.weights, HIGHEST_RATE)
 
     @cached_property
     def weight_per_draw(self) -> Array:
-        return self.weights if self._rates is None else np.maximum(self.weights / _HIGHEST_RATE, 1)
+        return self.weights if self._rates is None else np.maximum(self.weights / HIGHEST_RATE, 1)
 
     @cached_property
     def _units(self) -> Array:

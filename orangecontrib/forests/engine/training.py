@@ -73,18 +73,23 @@ class Training:
         """`y` as a new matrix, as kernels take it."""
         return np.array(self.y.reshape(len(self.y), -1), order="C")
 
+    def class_costs(self, rows: Array | slice = slice(None)) -> Array:
+        """What a mistake on a row of each class adds to the loss on these rows."""
+        counts = np.bincount(self.labels[rows], minlength=self.n_classes)
+        return (
+            counts.sum() / max(np.count_nonzero(counts), 1) / np.maximum(counts, 1)
+            if self.balanced
+            else np.ones(len(counts))
+        )
+
     @cached_property
-    def class_costs(self) -> Array:
-        """What a mistake on a row of each class adds to the loss."""
-        if not self.balanced or not self.n_classes:
-            return np.ones(max(self.n_classes, int(self.labels.max()) + 1) if self.n_classes else 0)
-        counts = np.bincount(self.labels, minlength=self.n_classes)
-        return len(self.y) / np.count_nonzero(counts) / np.maximum(counts, 1)
+    def _row_costs(self) -> Array:
+        return self.class_costs()[self.labels]
 
     def losses(self, predictions: Array, rows: slice = slice(None)) -> Array:
         """Whether each prediction is wrong, or its squared error. Their last axis is the outputs."""
         if self.n_classes:
-            return (predictions.argmax(axis=-1) != self.y[rows]) * self.class_costs[self.labels[rows]]
+            return (predictions.argmax(axis=-1) != self.y[rows]) * self._row_costs[rows]
         return (((predictions - self.y.reshape(len(self.y), -1)[rows]) * self.scales) ** 2).sum(axis=-1)
 
     @property

@@ -136,7 +136,9 @@ def drop_unused_edges(nodes: Array, book: Codebook) -> Codebook:
     _mark_edges(nodes, book.starts, used, tested)
     used |= np.repeat(tested & book.categorical, book.sizes)
     kept_before = np.concatenate([[0], np.cumsum(used, dtype=np.int64)])
-    _renumber_edges(nodes, book.starts, kept_before)
+    indices = kept_before[:-1] - np.repeat(kept_before[book.starts[:-1]], book.sizes)
+    tests = (indices[:, None] << 2 | [MISSING_LEFT, MISSING_RIGHT]).astype(np.uint32)
+    rewrite_nodes(nodes, book.starts, tests, np.arange(book.n_features))
     return Codebook(book.edges[used], kept_before[book.starts], book.categorical)
 
 
@@ -150,9 +152,10 @@ def _mark_edges(nodes: Array, starts: Array, used: Array, tested: Array) -> None
 
 
 @kernel
-def _renumber_edges(nodes: Array, starts: Array, kept_before: Array) -> None:
+def rewrite_nodes(nodes: Array, starts: Array, tests: Array, features: Array) -> None:
+    """In place. `tests` has the new test for each edge and numeric kind, and `features` each variable's new number."""
     for i in range(len(nodes)):
-        start, test = starts[nodes[i]["feature"]], nodes[i]["test"]
+        feature, test = nodes[i]["feature"], nodes[i]["test"]
         if test & 3 != IN_SET:
-            index = kept_before[start + (test >> 2)] - kept_before[start]
-            nodes[i]["test"] = index << 2 | test & 3
+            nodes[i]["test"] = tests[starts[feature] + (test >> 2), test & 3]
+        nodes[i]["feature"] = features[feature]

@@ -14,7 +14,7 @@ from ..engine.coding import Array, Codebook, Matrix, dense
 from ..engine.errors import require_memory
 from ..engine.splitting import MANY_LEVELS
 from ..engine.training import Fit, Training
-from ..engine.trees import IN_SET, MISSING_RIGHT, Trees
+from ..engine.trees import IN_SET, MISSING_RIGHT, Trees, rewrite_nodes
 
 
 def describe(imputes: bool) -> list[str]:
@@ -31,7 +31,7 @@ class Expansion:
     categorical: Array  # of the variables
 
     def fold(self, fit: Fit) -> Fit:
-        """The fit in terms of the user's variables."""
+        """The fit in terms of the user's variables. It takes over the nodes of `fit`."""
         importances = {
             name: np.bincount(self.sources, values, len(self.categorical)) for name, values in fit.importances.items()
         }
@@ -60,13 +60,8 @@ class Expansion:
                 sets.append(packed.ravel())
                 n_bytes += packed.size
 
-        nodes = trees.nodes.view(np.uint8).copy().view(trees.nodes.dtype)
-        columns, old = trees.nodes["feature"].astype(np.intp), nodes["test"].copy()
-        if len(nodes):
-            new = tests.ravel().take(2 * (book.starts[columns] + (old >> 2)) + (old & 1), mode="clip")
-            nodes["test"] = np.where(old & IN_SET, old, new)
-            nodes["feature"] = self.sources[columns]
-        return replace(trees, nodes=nodes, sets=np.concatenate(sets), codebook=Codebook.of(edges, self.categorical))
+        rewrite_nodes(trees.nodes, book.starts, tests.astype(np.uint32), self.sources)
+        return replace(trees, sets=np.concatenate(sets), codebook=Codebook.of(edges, self.categorical))
 
 
 def expand(training: Training, imputes: bool) -> Expansion:

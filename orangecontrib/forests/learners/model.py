@@ -14,6 +14,7 @@ from ..engine.boosting import staged_losses
 from ..engine.coding import Array, Matrix, dense
 from ..engine.errors import InputError
 from ..engine.out_of_bag import OutOfBag, out_of_bag
+from ..engine.parameters import balances_classes
 from ..engine.permutation import losses_out_of_bag
 from ..engine.prediction import predict
 from ..engine.quantiles import QuantileForest, conformal_quantiles, fit_quantiles
@@ -70,8 +71,7 @@ class EnsembleModel(RandomForestModel):
 
     @property
     def balances_classes(self) -> bool:
-        """Such a model gives up plain accuracy to find rare classes, so it is judged by balanced accuracy."""
-        return self.params["class_weight"] == "balanced" or self.params.get("max_samples_per_class") is not None
+        return balances_classes(self.params)
 
     @property
     def trees(self) -> list[SingleTree]:

@@ -65,7 +65,7 @@ def read_table(
     try:
         if path.suffix.lower() == ".tab":
             return Table(str(path))
-        columns, separator = _columns(path, sheet)
+        columns, separator = read_columns(path, sheet)
         table = _typed(columns, separator, {*map(folded, as_text)}, needed and {*map(folded, needed)}, decimal)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
@@ -76,7 +76,7 @@ def read_table(
     return table
 
 
-def _columns(path: Path, sheet: str | None) -> tuple[list[_Column], str]:
+def read_columns(path: Path, sheet: str | None) -> tuple[list[_Column], str]:
     require_memory(12 * path.stat().st_size, f"reading {path.name}")
     if path.suffix.lower() in EXCEL_SUFFIXES:
         text, separator = _excel_as_text(path, sheet), "\t"
@@ -109,7 +109,7 @@ def _columns(path: Path, sheet: str | None) -> tuple[list[_Column], str]:
     )
     coded = []
     for _, column in cells.items():
-        numbers, labels = pd.factorize(np.array([*(_tidy(cell) for cell in column.cat.categories), ""], object))
+        numbers, labels = pd.factorize(np.array([*(tidy_cell(cell) for cell in column.cat.categories), ""], object))
         coded.append((numbers[column.cat.codes], labels))
     rows = np.flatnonzero(np.any([(labels != "")[codes] for codes, labels in coded], axis=0))[1:]
     if not len(rows):
@@ -125,7 +125,7 @@ def _columns(path: Path, sheet: str | None) -> tuple[list[_Column], str]:
     return columns, separator
 
 
-def _tidy(cell: str) -> str:
+def tidy_cell(cell: str) -> str:
     """Cells that look the same become the same."""
     cell = cell.strip() if cell.isascii() else unicodedata.normalize("NFC", cell).replace("\xa0", " ").strip()
     return _GUARD.sub("", cell) if cell.startswith("'") else cell
