@@ -164,6 +164,14 @@ def test_table_weights_are_used(learner):
     assert learner(20)(table)(np.array([[0.0], [1.0]])).tolist() == [0, 1]
 
 
+@both
+def test_class_weights_by_label(learner):
+    table = table_of("y", x=[0] * 20 + [1] * 20, y=["a", "a", "a", "b"] * 10)
+    assert set(learner(20, class_weight={"b": 10})(table)(table)) == {1}
+    with pytest.raises(InputError, match="names 'c'"):
+        learner(class_weight={"c": 10})(table)
+
+
 def test_the_group_meta_keeps_out_of_bag_honest():
     random = np.random.default_rng(0)
     table = table_of("y", x=np.repeat(random.random(40), 8), y=np.repeat(random.choice(["a", "b"], 40), 8))

@@ -1,6 +1,6 @@
 """The engine as scikit-learn estimators."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
@@ -79,8 +79,7 @@ class _Estimator(Settings, BaseEstimator):
         groups = None if groups is None else number_groups(groups)
         training = Training(x, y.astype(np.float64), n_classes, categorical, sample_weight, groups)
         if isinstance(by_label := getattr(self, "class_weight", None), dict):
-            factors = np.array([by_label.get(label, 1.0) for label in self.classes_])[y]
-            return replace(training, weights=factors * (1.0 if sample_weight is None else sample_weight))
+            return training.weighted_by_class([by_label.get(label, 1.0) for label in self.classes_])
         return training
 
     def _checked(self, X: Any) -> Matrix:

@@ -107,6 +107,11 @@ class Training:
             groups=None if self.groups is None else number_groups(self.groups[rows]),
         )
 
+    def weighted_by_class(self, factors: Any) -> "Training":
+        return replace(
+            self, weights=np.asarray(factors, np.float64)[self.labels] * (1.0 if self.weights is None else self.weights)
+        )
+
     def weights_with(self, class_weight: Any) -> Array | None:
         """Row weights, times those that balance the classes if `class_weight` is "balanced"."""
         if class_weight != "balanced" or not self.n_classes:
@@ -114,7 +119,7 @@ class Training:
         totals = np.bincount(self.labels, self.weights, self.n_classes)
         share = totals.sum() / np.count_nonzero(totals)
         factors = np.divide(share, totals, out=np.zeros(self.n_classes), where=totals > 0)
-        return factors[self.labels] * (1.0 if self.weights is None else self.weights)
+        return self.weighted_by_class(factors).weights
 
 
 @dataclass(frozen=True)

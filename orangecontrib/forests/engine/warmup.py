@@ -121,7 +121,7 @@ def _compile(stage: str) -> None:
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:]:
+    for name in sys.argv[1:] or (_GROWING, _WALKING, _REST):
         # Two processes that compile the same kernel would overwrite each other's entries in the cache.
         deadline = time.monotonic() + 120
         while name == _REST and not _marker(_GROWING).exists() and time.monotonic() < deadline:

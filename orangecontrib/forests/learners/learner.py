@@ -143,6 +143,11 @@ class EnsembleLearner(Settings, Learner, LearnerScorer):
             processed = rows_with_target(processed)
             table = _same_rows(table, processed)
         training, columns = as_training(processed, groups_of(table))
+        if isinstance(by_label := getattr(self, "class_weight", None), dict) and training.n_classes:
+            labels = processed.domain.class_var.values
+            if unknown := by_label.keys() - set(labels):
+                raise InputError(f"class_weight names {listed(unknown)}, but the classes are {listed(labels)}.")
+            training = training.weighted_by_class([by_label.get(label, 1.0) for label in labels])
         expansion = default_chain.expand(training, self.imputes) if self.use_default_preprocessors else None
         domain = Domain(columns, processed.domain.class_vars)
         return Prepared(table, _inputs(columns, table.domain), domain, training, expansion, self.n_jobs)
