@@ -11,6 +11,7 @@ from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.utils.estimator_checks import check_estimator
 
 from benchmarks.data import Arrays
+from benchmarks.shapes import generated
 from orangecontrib.forests.engine import (
     BoostedClassifier,
     BoostedRegressor,
@@ -49,6 +50,15 @@ def test_accuracy_is_scikit_learns(name):
         )
         gaps.append(data.score(ours.predict(data.x_test)) - data.score(theirs.predict(data.x_test)))
     assert np.mean(gaps) > -0.005
+
+
+def test_accuracy_is_scikit_learns_among_many_idle_variables():
+    x, y = generated(40_000, 20, 2)
+    ours, theirs = (
+        kind(100, n_jobs=2, random_state=0).fit(x[:10_000], y[:10_000])
+        for kind in (ForestClassifier, RandomForestClassifier)
+    )
+    assert ours.score(x[10_000:], y[10_000:]) > theirs.score(x[10_000:], y[10_000:]) - 0.005
 
 
 @pytest.mark.parametrize("estimator", CLASSIFIERS)

@@ -1,8 +1,17 @@
 """Summing a node's rows into bins, one variable at a time."""
 
+import numpy as np
+
 from .coding import Array
 from .jit import add_four, inlined, inlined_sum, signed, unsigned
 from .scratch import AMOUNT, COUNT, COUNT_MASK, WEIGHT, Node, Scratch
+
+# Bins narrow towards both ends of a node's range, as an arcsine does. Where no variable matters
+# yet, the best split cuts off a few extreme rows and harms nothing. Even bins would force a deeper
+# cut, which costs over a point of accuracy on data with many idle variables.
+_CELLS = 2048
+_BIN_OF_CELL = (np.arccos(1 - (2 * np.arange(_CELLS) + 1) / _CELLS) / np.pi * 64).astype(np.uint8)
+_FIRST_CELLS = np.searchsorted(_BIN_OF_CELL, np.arange(65)).astype(np.int64)
 
 
 @inlined
@@ -28,6 +37,21 @@ def span(codes: Array) -> tuple[int, int]:
     for i in range(len(codes)):
         low, high = min(low, codes[i]), max(high, codes[i])
     return signed(low), signed(high)
+
+
+@inlined
+def squeeze(codes: Array, low: int, high: int) -> int:
+    """Replace codes by one of 64 bins. Returns the factor that `first_code` needs."""
+    factor = (_CELLS << 32) // (high - low + 1)
+    for i in range(len(codes)):
+        codes[i] = _BIN_OF_CELL[unsigned(codes[i] - low) * unsigned(factor) >> unsigned(32)]
+    return factor
+
+
+@inlined
+def first_code(bin_: int, low: int, factor: int) -> int:
+    """The lowest code that `squeeze` puts in this bin or a later one."""
+    return low + ((_FIRST_CELLS[bin_] << 32) + factor - 1) // factor
 
 
 @inlined

@@ -1,6 +1,6 @@
 """The best split of one node on one variable.
 
-The node's codes are gathered, shifted into a few bins that span just their range, and the bins
+The node's codes are gathered, put into a few bins that span just their range, and the bins
 are scanned. A deep node spans few codes, so its split is exact, and nothing is ever sorted.
 
 Missing values, and a lowest value that most rows share, are never binned: their totals follow by
@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from numba.cpython.unsafe.numbers import leading_zeros
 
-from .bins import fill_bins, fill_from_flags, gather, gather_above, mark_bins, span
+from .bins import fill_bins, fill_from_flags, first_code, gather, gather_above, mark_bins, span, squeeze
 from .coding import Array, Ranks
 from .jit import add_four, inlined, unsigned
 from .loading import write_tally
@@ -42,9 +42,9 @@ def best_split(ranks: Ranks, feature: int, rows: Array, node: Node, focus: int, 
     n_values = ranks.starts[feature + 1] - ranks.starts[feature]
     if ranks.first_flag[feature] >= 0 and not node.n_columns:
         count = fill_from_flags(ranks.first_flag[feature], n_values, len(rows), node, scratch)
-        low, shift, n_words, trust = 0, 0, 1, 1.0
+        low, shift, factor, n_words, trust = 0, 0, 0, 1, 1.0
     else:
-        count, low, shift, n_words, trust = _fill_from_codes(ranks, feature, rows, node, focus, scratch)
+        count, low, shift, factor, n_words, trust = _fill_from_codes(ranks, feature, rows, node, focus, scratch)
     if count == 0 or trust < 0:
         return Split(CONSTANT if count == 0 else trust, 0, 0)
 
@@ -56,18 +56,27 @@ def best_split(ranks: Ranks, feature: int, rows: Array, node: Node, focus: int, 
     if n_bins == 1 and count == len(rows):
         return Split(CONSTANT, 0, 0)
     if gain > gain_down:
-        return Split(gain, low + (first_right << shift), MISSING_RIGHT)
+        return Split(gain, _code_at(first_right, low, shift, factor), MISSING_RIGHT)
     if gain_down < 0:
         return Split(NO_SPLIT, 0, 0)
-    return Split(gain_down * trust, low + (first_right_down << shift), MISSING_LEFT if missing_here else NONE_MISSING)
+    return Split(
+        gain_down * trust,
+        _code_at(first_right_down, low, shift, factor),
+        MISSING_LEFT if missing_here else NONE_MISSING,
+    )
+
+
+@inlined
+def _code_at(bin_: int, low: int, shift: int, factor: int) -> int:
+    return first_code(bin_, low, factor) if factor else low + (bin_ << shift)
 
 
 @inlined
 def _fill_from_codes(
     ranks: Ranks, feature: int, rows: Array, node: Node, focus: int, scratch: Scratch
-) -> tuple[int, int, int, int, float]:
+) -> tuple[int, int, int, int, int, float]:
     """Returns the rows binned (none if all are alike), the first bin's code, the bins' width as a
-    shift, the words of `scratch.occupied` in use, and the trust in a category."""
+    shift or else the factor of `squeeze`, the words of `scratch.occupied` in use, and the trust in a category."""
     n_values = ranks.starts[feature + 1] - ranks.starts[feature]
     categorical, has_missing = ranks.categorical[feature], ranks.has_missing[feature]
     column, count, low, high, trust = ranks.codes[feature], len(rows), 0, n_values, 1.0
@@ -76,20 +85,23 @@ def _fill_from_codes(
     if skips_lowest:
         count = gather_above(column, rows, 0 if has_missing else 1, scratch)
         if count == 0:
-            return 0, 0, 0, 0, 1.0
+            return 0, 0, 0, 0, 0, 1.0
     elif not direct:
         gather(column, rows, scratch.codes)
     codes = scratch.codes[:count]
     if categorical or n_values >= 64:
         low, high = span(codes)
         if low == high and count == len(rows):
-            return 0, 0, 0, 0, 1.0
+            return 0, 0, 0, 0, 0, 1.0
     if categorical:
         trust = _grade_levels(codes, n_values, node, focus, scratch)
         if trust < 0:
-            return count, 0, 0, 0, trust
+            return count, 0, 0, 0, 0, trust
         low, high = 0, _LEVEL_GRADES
 
+    first, factor = low, 0
+    if not categorical and node.bin_bits == 6 and high - low >= 64:
+        factor, low, high = squeeze(codes, low, high), 0, 63
     shift = max(0, 64 - leading_zeros(high - low) - node.bin_bits)
     n_words = ((high - low) >> shift >> 6) + 1
     if direct:
@@ -99,7 +111,7 @@ def _fill_from_codes(
         fill_bins(codes, places[:count], False, low, shift, (high - low >> shift) + 1, node, scratch)
     if n_words > 1:
         mark_bins(codes, low, shift, scratch.occupied)
-    return count, low, shift, n_words, trust
+    return count, first, shift, factor, n_words, trust
 
 
 @inlined
