@@ -29,7 +29,9 @@ class Viewer:
     def click(self, x, y, modifier=Qt.NoModifier):
         plot = self.widget.plot
         self.widget.show()
-        QTest.qWait(30)
+        for _ in range(3):  # axes find their widths while painting, which moves the plot
+            plot.grab()
+            QTest.qWait(10)
         QTest.mouseClick(
             plot.viewport(), Qt.LeftButton, modifier, plot.mapFromScene(plot.plotItem.vb.mapViewToScene(QPointF(x, y)))
         )
@@ -108,8 +110,9 @@ class TestConfusionMatrix(Viewer, WidgetCase):
         self.feed(again, model=model)
         assert len(self.output("selected_data", again)) == n_selected
         self.choose("chart", CHARTS[2])
-        self.click(1, 2)
-        assert self.output("selected_data").ids.tolist() == IRIS.ids[(IRIS.Y == 1) & (predicted == 2)].tolist()
+        self.click(25, 2)
+        assert self.output("selected_data").ids.tolist() == IRIS.ids[(IRIS.Y == 2) & (predicted == 2)].tolist()
+        assert self.widget.plot.cells_at(1, 2) == {(1, 2)}  # too thin a piece to hit with the mouse
 
     def test_the_threshold(self):
         model = ForestLearner(30)(HEART)
@@ -142,8 +145,8 @@ class TestImportance(Viewer, WidgetCase):
         names = self.output("scores").metas[:, 0].tolist()
         assert len(names) == 13 and set(names[:2]) == {"LSTAT", "RM"}
         assert [variable.name for variable in self.output("features")] == names[:5]
-        self.click(0.01, 1)
-        self.click(0.01, 6, Qt.ControlModifier)
+        self.click(0.1, 1)
+        self.click(0.1, 6, Qt.ControlModifier)
         reduced = self.output("reduced_data")
         assert [variable.name for variable in reduced.domain.variables] == [names[1], names[6], "MEDV"]
         again = self.reopened()
