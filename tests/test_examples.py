@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 import sys
+from importlib.metadata import metadata
 from pathlib import Path
 
 import pytest
@@ -20,6 +21,7 @@ from orangecontrib.forests.tutorials.headless import errors_of, finished_workflo
 from orangecontrib.forests.widgets.common.base import ForestWidget
 
 ROOT = Path(__file__).parents[1]
+PACKAGE = EXAMPLES[0].parents[1]  # wherever it is installed
 PAGES = [ROOT / "README.md", *sorted((ROOT / "doc").rglob("*.md"))]
 
 
@@ -47,6 +49,11 @@ def test_the_examples_are_in_the_help_menu():
     assert {Path(example.abspath()).name for example in workflows(Config())} >= {path.name for path in EXAMPLES}
 
 
+def test_the_add_on_dialog_finds_the_package():
+    assert "orange3 add-on" in metadata("Orange3-Forests")["Keywords"].split(",")
+    assert "Orange3-Forests" in {entry.dist.name for entry in Config.addon_entry_points()}
+
+
 def test_every_widget_has_an_icon_and_offline_help():
     ours = [widget for widget in registry().widgets() if widget.qualified_name.startswith("orangecontrib.forests.")]
     helper = HelpManager()
@@ -54,7 +61,7 @@ def test_every_widget_has_an_icon_and_offline_help():
     provider = helper.get_provider(ours[0].project_name)
     for _ in range(1000):  # it reads the index in the background
         QTest.qWait(0 if provider.items else 20)
-    assert len(ours) == len(list((ROOT / "orangecontrib").rglob("ow*.py"))) == len({widget.icon for widget in ours})
+    assert len(ours) == len(list(PACKAGE.rglob("ow*.py"))) == len({widget.icon for widget in ours})
     for widget in ours:
         page = Path(helper.search({"id": widget.qualified_name}).toLocalFile())
         assert f">{widget.name}</h1>" in page.read_text("utf-8")

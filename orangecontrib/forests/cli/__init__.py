@@ -3,6 +3,7 @@
 import argparse
 import sys
 from collections.abc import Sequence
+from importlib.metadata import version
 from typing import Any
 
 _TABLE_OR_FEATURES = "a CSV, Excel or Orange .tab table, or a GIS file such as .gpkg or .shp"
@@ -12,6 +13,7 @@ def parser() -> argparse.ArgumentParser:
     main = argparse.ArgumentParser(
         prog="orange-forests", description="Train and apply random forests and boosted trees."
     )
+    main.add_argument("--version", action="version", version=version("Orange3-Forests"))
     commands = main.add_subparsers(dest="command", required=True)
     reading = argparse.ArgumentParser(add_help=False)
     reading.add_argument("--layer", help="the layer of the features, or the sheet of a workbook")
