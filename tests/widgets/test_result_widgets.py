@@ -52,7 +52,7 @@ class TestValidate(WidgetCase):
         self.widget.method = GROUPS
         self.feed(data=HEART, learner=ForestLearner(5))
         assert "Choose the group column" in self.messages() and self.output("model") is None
-        self.widget._group_combo.textActivated.emit("chest pain")
+        self.widget.group_columns.choose("chest pain")
         trained = self.output("trained_data")
         assert len(set(zip(trained.get_column("fold"), trained.get_column("chest pain"), strict=True))) == 4
         assert self.reopened().scheme() == self.widget.scheme()

@@ -3,7 +3,7 @@
 from ..analysis.summary import boosted_summary
 from ..engine.work import Progress
 from ..learners import BoostedLearner, BoostedModel
-from .common.learner_widget import LearnerWidget, Review
+from .common.learner_widget import LearnerWidget, Reviewed
 
 
 class OWBoostedTrees(LearnerWidget):
@@ -17,5 +17,5 @@ class OWBoostedTrees(LearnerWidget):
     training_share = 0.5
 
     @staticmethod
-    def review(model: BoostedModel, learner: BoostedLearner, progress: Progress) -> Review:
+    def review(model: BoostedModel, learner: BoostedLearner, progress: Progress) -> Reviewed:
         return boosted_summary(model, learner, progress), {}

@@ -99,18 +99,6 @@ class OWConfusionMatrix(ForestWidget):
         self.by_class = add(self.mainArea, FrameView(most_rows=4))
         self.clear_results()
 
-    @Inputs.results
-    def set_results(self, results: Results | None) -> None:
-        self.results = results
-
-    @Inputs.model
-    def set_model(self, model: Model | None) -> None:
-        self.model = model
-
-    @Inputs.data
-    def set_data(self, data: Table | None) -> None:
-        self.data = data
-
     def handleNewSignals(self) -> None:
         self.clear_results()
         self._refresh()

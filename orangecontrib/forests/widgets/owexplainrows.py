@@ -72,14 +72,6 @@ class OWExplainRows(ForestWidget):
     def figure(self) -> Any:
         return self.tabs.currentWidget()
 
-    @Inputs.model
-    def set_model(self, model: Model | None) -> None:
-        self.model = model
-
-    @Inputs.data
-    def set_data(self, data: Table | None) -> None:
-        self.data = data
-
     def handleNewSignals(self) -> None:
         self.classes.offer(self.model, self.target_class)
         self._compute()

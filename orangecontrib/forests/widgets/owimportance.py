@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 import pyqtgraph as pg
-from AnyQt.QtWidgets import QComboBox
 from Orange.base import Model
 from Orange.data import Domain, Table, Variable
 from Orange.widgets import gui
@@ -17,9 +16,10 @@ from ..analysis.scoring import training_table
 from ..engine.coding import Array
 from ..learners.matching import match_inputs
 from .common.base import Findings, ForestWidget, Job
-from .common.controls import choice, fill_combo, number, switch
+from .common.controls import choice, number, switch
+from .common.keyed_combo import keyed_choice
 from .common.plots import ACCENT, MAIN, Plot
-from .common.views import TextLabel, add, tooltip
+from .common.views import TextLabel, add
 
 
 class OWImportance(ForestWidget):
@@ -54,52 +54,27 @@ class OWImportance(ForestWidget):
         super().__init__()
         self.model = self.data = None
         self.found: Importance | None = None
-        self._methods = [PERMUTATION]
 
         box = gui.vBox(self.controlArea, "Measure")
-        self.methods = add(box, QComboBox())
-        self.methods.setToolTip(
-            tooltip(
-                "Permutation shuffles a variable and sees how much worse the model gets. The others come from "
-                "the splits, and favour variables with many different values."
-            )
+        tip = (
+            "Permutation shuffles a variable and sees how much worse the model gets. The others come from "
+            "the splits, and favour variables with many different values."
         )
-        self.methods.activated.connect(self._on_method)
+        self.methods = keyed_choice(box, self, "method", {}, tip, self._measure)
         self.permutation_box = box = gui.vBox(box)
-        number(
-            box,
-            self,
-            "n_repeats",
-            "Shuffles:",
-            (1, 100),
-            "Repeats on connected data. Out of bag, each tree is one.",
-            self._measure,
-        )
+        tip = "Repeats on connected data. Out of bag, each tree is one."
+        number(box, self, "n_repeats", "Shuffles:", (1, 100), tip, self._measure)
         tip = "Variables that stand in for each other look unimportant one by one. Shuffle them together."
         switch(box, self, "grouped", "Group correlated variables", tip, self._measure)
-        number(
-            box,
-            self,
-            "correlation",
-            "Correlation from:",
-            (0.05, 1.0),
-            "The least Spearman correlation in a group.",
-            self._measure,
-        )
+        tip = "The least Spearman correlation in a group."
+        number(box, self, "correlation", "Correlation from:", (0.05, 1.0), tip, self._measure)
 
         box = gui.vBox(self.controlArea, "Show")
         choice(box, self, "scale", SCALES, "The scale of the plot and of Scores.", self._refresh)
         number(box, self, "n_shown", "Plot the top:", (1, 200), "Scores always has every variable.", self._refresh)
         box = gui.vBox(self.controlArea, "Select")
-        number(
-            box,
-            self,
-            "n_selected",
-            "Send the top:",
-            (0, 100_000),
-            "Or click bars; Ctrl adds.",
-            lambda: self.select(None),
-        )
+        tip = "They are drawn in orange. Or click bars; Ctrl adds."
+        number(box, self, "n_selected", "Send the top:", (0, 100_000), tip, lambda: self.select(None))
         gui.rubber(self.controlArea)
 
         self.label = add(self.mainArea, TextLabel())
@@ -109,27 +84,14 @@ class OWImportance(ForestWidget):
         self.plot.clicked.connect(self._on_click)
         self.handleNewSignals()
 
-    @Inputs.model
-    def set_model(self, model: Model | None) -> None:
-        self.model = model
-
-    @Inputs.data
-    def set_data(self, data: Table | None) -> None:
-        self.data = data
-
     def handleNewSignals(self) -> None:
-        self._methods = [PERMUTATION] if self.model is None else methods_for(self.model, self.data)
-        current = self._methods.index(self.method) if self.method in self._methods else 0
-        fill_combo(self.methods, [METHODS[method] for method in self._methods], current)
+        methods = [PERMUTATION] if self.model is None else methods_for(self.model, self.data)
+        self.methods.offer({method: METHODS[method] for method in methods})
         self._measure()
 
     def select(self, names: list[str] | None) -> None:
         self.clicked = names
         self._refresh()
-
-    def _on_method(self, index: int) -> None:
-        self.method = self._methods[index]
-        self.handleNewSignals()
 
     def _on_click(self, _x: float, y: float, adding: bool) -> None:
         if self.found is not None:
@@ -143,7 +105,7 @@ class OWImportance(ForestWidget):
         self._refresh()
 
     def _refresh(self) -> None:
-        model, data, method = self.model, self.data, self._methods[self.methods.currentIndex()]
+        model, data, method = self.model, self.data, self.methods.key
         self.permutation_box.setEnabled(method == PERMUTATION)
         self.controls.correlation.setEnabled(self.grouped)
         if model is None:
@@ -174,10 +136,8 @@ class OWImportance(ForestWidget):
     def _draw(self, found: Importance, selected: set[Variable]) -> None:
         groups, factor, members = found.ranked()[: self.n_shown], found.factor(self.scale), found.members()
         scores, errors = found.scores[groups] * factor, np.nan_to_num(found.errors[groups]) * factor
-        places, brushes = (
-            np.arange(len(groups)),
-            [ACCENT if members[group][0] in selected else MAIN for group in groups],
-        )
+        places = np.arange(len(groups))
+        brushes = [ACCENT if members[group][0] in selected else MAIN for group in groups]
         self.plot.reset()
         if found.runs is None:
             low, high = scores - errors, scores + errors

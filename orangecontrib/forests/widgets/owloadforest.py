@@ -1,23 +1,21 @@
 """The Load Forest widget."""
 
 from pathlib import Path
-from typing import Any
 
 from AnyQt.QtWidgets import QFileDialog
 from Orange.widgets import gui
-from Orange.widgets.settings import Setting
 from Orange.widgets.widget import Output
 
 from ..analysis.summary import characteristics, summarise
 from ..learners import EnsembleModel, load_model
-from .common.base import Findings, ForestWidget
+from .common.base import Findings
 from .common.controls import button
-from .common.paths import PathBox, Remembered, recall, remember
+from .common.file_widgets import FileWidget
 from .common.summary_view import SummaryView
 from .common.views import FrameView, TextLabel, add
 
 
-class OWLoadForest(ForestWidget):
+class OWLoadForest(FileWidget):
     name = "Load Forest"
     description = "Load a model from a .forest or JSON file, and see how it was trained."
     icon = "icons/load_forest.svg"
@@ -29,14 +27,11 @@ class OWLoadForest(ForestWidget):
     class Outputs:
         model = Output("Model", EnsembleModel)
 
-    file: Remembered = Setting({}, schema_only=True)
-
     def __init__(self) -> None:
         super().__init__()
         self.model: EnsembleModel | None = None
         box = gui.vBox(self.controlArea, "File")
-        self.path = recall(self, self.file)
-        self.path_box = add(box, PathBox("Browse…", self._browse))
+        self.add_path_box(box, "Open…", self._browse, "No file chosen")
         button(self.path_box, "Reload", "Read the file again.", self.load)
         box = gui.vBox(self.controlArea, "Model")
         self.notes = add(box, TextLabel())
@@ -45,17 +40,16 @@ class OWLoadForest(ForestWidget):
         self.view = add(self.mainArea, SummaryView("Choose a file."))
         self.load()
 
-    def open_file(self, path: Path) -> None:
-        self.path, self.file = path, remember(self, path)
+    def open(self, path: Path) -> None:
+        self.use_path(path)
         self.load()
 
     def _browse(self) -> None:
-        start = str(self.path or self.workflowEnv().get("basedir") or Path.home())
+        start = str(self.path or self.start_folder)
         if name := QFileDialog.getOpenFileName(self, self.name, start, "Forest model (*.forest *.json)")[0]:
-            self.open_file(Path(name))
+            self.open(Path(name))
 
     def load(self) -> None:
-        self.path_box.show_path(self.path)
         if (path := self.path) is not None:
             self.run(lambda _job: load_model(path), self._show)
 
@@ -65,9 +59,6 @@ class OWLoadForest(ForestWidget):
         self.facts.show_facts(characteristics(model))
         self.view.show_summary(summarise(model))
         self.Outputs.model.send(model)
-
-    def workflowEnvChanged(self, *_change: Any) -> None:
-        self.file = remember(self, self.path) if self.path else {}
 
     def clear_results(self) -> None:
         self.model = None

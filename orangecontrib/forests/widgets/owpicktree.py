@@ -49,14 +49,6 @@ class OWPickTree(ForestWidget):
         self.label.setMinimumWidth(280)
         self.clear_results()
 
-    @Inputs.model
-    def set_model(self, model: Model | None) -> None:
-        self.model = model
-
-    @Inputs.data
-    def set_data(self, data: Table | None) -> None:
-        self.data = data
-
     def handleNewSignals(self) -> None:
         self._pick()
 

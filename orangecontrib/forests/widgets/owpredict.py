@@ -19,8 +19,8 @@ from ..learners import BoostedModel, EnsembleModel
 from ..learners.matching import columns_of, match_inputs
 from ..learners.writing import as_frame
 from .common.base import Findings, ForestWidget, Job
-from .common.controls import button, number, switch
-from .common.match_table import MatchTable
+from .common.controls import button, interval, switch
+from .common.sheet import Cell, Sheet, match_cell
 from .common.views import FrameView, TextLabel, add
 
 _PREVIEWED = 1000
@@ -56,32 +56,14 @@ class OWPredict(ForestWidget):
         self._calibrated: Model | None = None
 
         box = gui.vBox(self.controlArea, "Variables")
-        self.matches = add(box, MatchTable(), 1)
-        self.matches.edited.connect(self.choose)
-        button(box, "Match by name", "Forget the columns chosen here.", self._forget_choices)
+        self.matches = add(box, Sheet("Variable", "Comes from"), 1)
+        self.matches.setMinimumWidth(290)
+        self.matches.edited.connect(lambda row, _, column: self.choose(self.matches.rows[row][0].value, column))
+        button(box, "Match by Name", "Forget the columns chosen here.", self._forget_choices)
         box = gui.vBox(self.controlArea, "Add")
-        switch(
-            box,
-            self,
-            "all_probabilities",
-            "Probabilities of all classes",
-            "Otherwise only the winning class's.",
-            self._predict,
-        )
-        tip = "Bounds that should hold this share of the true values."
-        number(
-            box,
-            self,
-            "level_percent",
-            "Interval (%):",
-            (1.0, 99.9),
-            tip,
-            self._predict,
-            step=1,
-            decimals=1,
-            checked="with_intervals",
-            checkCallback=self._predict,
-        )
+        tip = "Otherwise only the predicted class's."
+        switch(box, self, "all_probabilities", "Probabilities of all classes", tip, self._predict)
+        self.interval_box = interval(box, self, "with_intervals", "level_percent", self._predict)
         tip = "Boosting needs errors on unseen rows for its intervals. This trains five more models to get them."
         switch(box, self, "cross_fits", "Calibrate boosting by a cross-fit", tip, self._predict)
         tip = "How unlike the training rows each row is, and whether the model's known error applies to it."
@@ -98,21 +80,22 @@ class OWPredict(ForestWidget):
     def set_model(self, model: Model | None) -> None:
         self.model, self._calibrated = model, None
 
-    @Inputs.data
-    def set_data(self, data: Table | None) -> None:
-        self.data = data
-
     def handleNewSignals(self) -> None:
-        matches: dict[str, str | None] = {}
-        if self.model is not None and self.data is not None:
-            for variable, column in match_inputs(variables_of(self.model), self.data.domain).items():
-                matches[variable.name] = self._choices().get(variable.name, None if column is None else column.name)
-        self.matches.show_matches(matches, [] if self.data is None else [c.name for c in columns_of(self.data.domain)])
+        self.matches.show_rows([] if self.model is None or self.data is None else self._match(self.model, self.data))
         self._predict()
+
+    def _match(self, model: Model, data: Table) -> list[list[Cell]]:
+        """Variables that no column is named after come first."""
+        chosen, options, rows = self._choices(), [column.name for column in columns_of(data.domain)], []
+        matches = match_inputs(variables_of(model), data.domain)
+        for variable, column in sorted(matches.items(), key=lambda match: match[1] is not None):
+            source = chosen.get(variable.name, None if column is None else column.name)
+            rows.append([Cell(variable.name), match_cell(source, options)])
+        return rows
 
     def choose(self, variable: str, column: str) -> None:
         self.chosen = self.chosen | {variable: column}
-        self._predict()
+        self.handleNewSignals()
 
     def _forget_choices(self) -> None:
         self.chosen = {}
@@ -127,7 +110,7 @@ class OWPredict(ForestWidget):
         model, data = self._calibrated or self.model, self.data
         has_bounds = isinstance(model, EnsembleModel) and model.domain.has_continuous_class
         self.controls.all_probabilities.setEnabled(model is None or any(t.is_discrete for t in model.domain.class_vars))
-        self.controls.level_percent.parentWidget().setEnabled(model is None or has_bounds)
+        self.interval_box.setEnabled(model is None or has_bounds)
         self.controls.cross_fits.setEnabled(has_bounds and isinstance(model, BoostedModel) and self.with_intervals)
         if model is None or data is None:
             self.stop()

@@ -77,14 +77,6 @@ class OWProximity(ForestWidget):
         self.outliers = add(self.mainArea, FrameView(most_rows=7))
         self.clear_results()
 
-    @Inputs.data
-    def set_data(self, data: Table | None) -> None:
-        self.data = data
-
-    @Inputs.model
-    def set_model(self, model: Model | None) -> None:
-        self.model = model
-
     def handleNewSignals(self) -> None:
         self.forest_box.setEnabled(self.model is None)
         self._grow()

@@ -11,7 +11,7 @@ from ..analysis.summary import forest_summary, tree_statistics
 from ..engine.work import Progress
 from ..learners import ForestLearner, ForestModel
 from .common.base import Findings
-from .common.learner_widget import LearnerWidget, Review
+from .common.learner_widget import LearnerWidget, Reviewed
 
 
 def _results(model: ForestModel) -> Results | None:
@@ -34,7 +34,7 @@ class OWRandomForest(LearnerWidget):
         statistics = Output("Tree Statistics", Table)
 
     @staticmethod
-    def review(model: ForestModel, _learner: ForestLearner, progress: Progress) -> Review:
+    def review(model: ForestModel, _learner: ForestLearner, progress: Progress) -> Reviewed:
         summary = forest_summary(model, progress)
         return summary, {"results": _results(model), "statistics": as_table(tree_statistics(model), "Tree statistics")}
 

@@ -104,18 +104,6 @@ class OWResponseCurves(ForestWidget):
     def figure(self) -> Any:
         return self.heat_map if self.tab else self.grid
 
-    @Inputs.model
-    def set_model(self, model: Model | None) -> None:
-        self.model = model
-
-    @Inputs.data
-    def set_data(self, data: Table | None) -> None:
-        self.data = data
-
-    @Inputs.features
-    def set_features(self, features: AttributeList | None) -> None:
-        self.features = features
-
     def handleNewSignals(self) -> None:
         self.classes.offer(self.model, self.target_class)
         self.controls.all_classes.setEnabled(bool(choices_of(self.model)))

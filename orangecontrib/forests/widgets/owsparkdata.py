@@ -22,9 +22,9 @@ from ..engine.work import part
 from .common.base import Findings, Job
 from .common.controls import button, choice, number, switch
 from .common.paths import Remembered, recall, remember
+from .common.sheet import Cell, Sheet
 from .common.spark_widget import SparkWidget
 from .common.views import TextLabel, add, tooltip
-from .maps.sheet import Cell, Sheet
 
 PREDICTOR, TARGET, SKIP = ROLES = ("predictor", "target", "skip")
 DECIMAL_MARKS = {"Automatic": None, "Point": ".", "Comma": ","}

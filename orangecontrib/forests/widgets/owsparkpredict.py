@@ -10,7 +10,7 @@ from Orange.widgets.widget import Input, Output
 from ..cluster import SparkTable, Written, predict_to_parquet
 from ..cluster.connection import without_password
 from .common.base import Findings, Job
-from .common.controls import button, number, switch
+from .common.controls import button, interval, switch
 from .common.spark_widget import SparkWidget
 from .common.views import TextLabel, add, tooltip
 
@@ -33,7 +33,7 @@ class OWSparkPredict(SparkWidget):
     path = Setting("", schema_only=True)
     probabilities = Setting(False)
     with_interval = Setting(False)
-    level = Setting(90)
+    level = Setting(90.0)
 
     def __init__(self) -> None:
         super().__init__()
@@ -51,10 +51,9 @@ class OWSparkPredict(SparkWidget):
         self.path_edit.textChanged.connect(self.handleNewSignals)
         button(row, "Browse…", "Name a new folder.", self._browse)
         box = gui.vBox(self.controlArea, "Add")
-        tip = "Otherwise only that of the predicted class."
-        switch(box, self, "probabilities", "The probability of every class", tip, self.handleNewSignals)
-        switch(box, self, "with_interval", "A prediction interval", "For a numeric target.", self.handleNewSignals)
-        number(box, self, "level", "Level (%):", (1, 99), "How often the interval should hold.", self.handleNewSignals)
+        tip = "Otherwise only the predicted class's."
+        switch(box, self, "probabilities", "Probabilities of all classes", tip, self.handleNewSignals)
+        self.interval_box = interval(box, self, "with_interval", "level", self.handleNewSignals)
         self.label = add(self.controlArea, TextLabel())
         self.label.setMinimumHeight(3 * self.fontMetrics().height())
         self.write_button = button(
@@ -62,14 +61,6 @@ class OWSparkPredict(SparkWidget):
         )
         self.add_cancel_button(self.buttonsArea)
         self.handleNewSignals()
-
-    @Inputs.table
-    def set_table(self, table: SparkTable | None) -> None:
-        self.table = table
-
-    @Inputs.model
-    def set_model(self, model: Model | None) -> None:
-        self.model = model
 
     def _browse(self) -> None:
         start = self.path or "predictions.parquet"
@@ -82,8 +73,7 @@ class OWSparkPredict(SparkWidget):
         self.path = without_password(self.path_edit.text().strip())
         targets = () if self.model is None else self.model.domain.class_vars
         self.controls.probabilities.setEnabled(not targets or any(target.is_discrete for target in targets))
-        self.controls.with_interval.setEnabled(not any(target.is_discrete for target in targets))
-        self.controls.level.setEnabled(self.with_interval and self.controls.with_interval.isEnabled())
+        self.interval_box.setEnabled(not any(target.is_discrete for target in targets))
         self.write_button.setEnabled(self.table is not None and self.model is not None and bool(self.path))
         self.stop()
 
@@ -91,12 +81,12 @@ class OWSparkPredict(SparkWidget):
         table, model, path, probabilities = self.table, self.model, self.path_edit.text(), self.probabilities
         if table is None or model is None:
             return
-        interval = self.level / 100 if self.controls.level.isEnabled() else None
+        level = self.level / 100 if self.with_interval and self.interval_box.isEnabled() else None
         self.label.clear()
 
         def work(job: Job) -> Written:
             job.status("Predicting on Spark…")
-            return predict_to_parquet(model, table, path, probabilities=probabilities, interval=interval, progress=job)
+            return predict_to_parquet(model, table, path, probabilities=probabilities, interval=level, progress=job)
 
         self.run(work, self._show)
 

@@ -63,14 +63,6 @@ class OWSparkTrain(SparkWidget):
         self.view = add(self.mainArea, SummaryView(invitation))
         self.handleNewSignals()
 
-    @Inputs.table
-    def set_table(self, table: SparkTable | None) -> None:
-        self.table = table
-
-    @Inputs.learner
-    def set_learner(self, learner: Learner | None) -> None:
-        self.learner = learner
-
     def handleNewSignals(self) -> None:
         self.controls.memory_mb.setEnabled(not self.automatic_memory)
         if self.table is None or not self.auto_apply:

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyqtgraph as pg
-from AnyQt.QtWidgets import QComboBox
 from Orange.base import Learner, Model
 from Orange.data import Table
 from Orange.evaluation import Results
@@ -19,6 +18,7 @@ from ..analysis.super_review import Review
 from ..engine.work import part
 from .common.base import Findings, ForestWidget, Job
 from .common.controls import number
+from .common.keyed_combo import keyed_choice
 from .common.plots import ACCENT, MAIN, Plot
 from .common.views import FrameView, TextLabel, add, tooltip
 
@@ -61,11 +61,8 @@ class OWSuperModel(ForestWidget):
         name.setPlaceholderText(DEFAULT_NAME)
         name.setToolTip(tooltip("Identifies the model in other widgets."))
         box = gui.vBox(self.controlArea, "Combine by")
-        self.methods = add(box, QComboBox())
-        self.methods.addItems(METHODS.values())
-        self.methods.setCurrentIndex(list(METHODS).index(self.method))
-        self.methods.setToolTip(tooltip("Weights and regions come from predictions for held-out rows only."))
-        self.methods.activated.connect(self._on_method)
+        tip = "Weights and regions come from predictions for held-out rows only."
+        self.methods = keyed_choice(box, self, "method", METHODS, tip, self._combine)
         tip = "The data is parted only where the members' errors clearly differ."
         number(box, self, "n_regions", "Regions, at most:", (2, 20), tip, self._combine)
         tip = "Each member is trained once for every fold, and once on all rows. Related rows stay in one fold."
@@ -79,28 +76,8 @@ class OWSuperModel(ForestWidget):
         self.plot.plotItem.invertY(True)
         self._train()
 
-    @Inputs.data
-    def set_data(self, data: Table | None) -> None:
-        self.data = data
-
-    @Inputs.learners
-    def set_learner(self, index: int, learner: Learner) -> None:
-        self.learners[index] = learner
-
-    @Inputs.learners.insert
-    def insert_learner(self, index: int, learner: Learner) -> None:
-        self.learners.insert(index, learner)
-
-    @Inputs.learners.remove
-    def remove_learner(self, index: int) -> None:
-        del self.learners[index]
-
     def handleNewSignals(self) -> None:
         self._train()
-
-    def _on_method(self, index: int) -> None:
-        self.method = list(METHODS)[index]
-        self._combine()
 
     def _train(self) -> None:
         self._trial = None
@@ -109,11 +86,8 @@ class OWSuperModel(ForestWidget):
     def _combine(self) -> None:
         self.controls.n_regions.setEnabled(self.method == REGIONS)
         self.clear_results()
-        learner, data, known = (
-            SuperLearner(self.learners, self.method, self.n_folds, self.n_regions),
-            self.data,
-            self._trial,
-        )
+        learner = SuperLearner(self.learners, self.method, self.n_folds, self.n_regions)
+        data, known = self.data, self._trial
         learner.name = self.learner_name or DEFAULT_NAME
         self.learner = learner if self.learners else None
         if data is None or not self.learners:

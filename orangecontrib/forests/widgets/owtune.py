@@ -4,7 +4,6 @@ import threading
 
 import numpy as np
 import pandas as pd
-from AnyQt.QtWidgets import QComboBox
 from Orange.base import Learner, Model
 from Orange.data import Table
 from Orange.widgets import gui
@@ -18,7 +17,8 @@ from ..analysis.tuning import N_SEEDS, Tuning, objectives_for, tune
 from ..engine.errors import InputError
 from ..learners import EnsembleLearner
 from .common.base import Findings, Job
-from .common.controls import button, choice, fill_combo, number, switch
+from .common.controls import button, choice, number, switch
+from .common.keyed_combo import keyed_choice
 from .common.plots import ACCENT, Plot
 from .common.space_editor import SpaceEditor
 from .common.splitting_widget import SplittingWidget
@@ -55,33 +55,18 @@ class OWTune(SplittingWidget):
         box = gui.vBox(self.controlArea, "Search")
         tip = f"A grid tries every combination. Random search tries some; the robust one with {N_SEEDS} seeds each."
         choice(box, self, "search", (QUICK, ROBUST, GRID), tip, self.settings_changed)
-        number(
-            box,
-            self,
-            "n_trials",
-            "Random trials:",
-            (1, MAX_TRIALS),
-            "How many combinations to try.",
-            self.settings_changed,
-        )
-        row = gui.hBox(box)
-        gui.widgetLabel(row, "Objective:")
-        self.objectives = add(row, QComboBox(toolTip="The figure that picks the winner."))
-        self.objectives.textActivated.connect(self._on_objective)
+        tip = "How many combinations to try."
+        number(box, self, "n_trials", "Random trials:", (1, MAX_TRIALS), tip, self.settings_changed)
+        tip = "The figure that picks the winner."
+        self.objectives = keyed_choice(box, self, "objective", {}, tip, self.settings_changed, "Objective:")
         self.add_split_controls(box, (FOLDS, GROUPS, BLOCKS))
         box = gui.vBox(self.controlArea, "Settings to tune")
         self.editor = add(box, SpaceEditor())
         self.editor.edited.connect(self._on_range)
         self.size_label = add(box, TextLabel())
         gui.rubber(self.controlArea)
-        switch(
-            self.buttonsArea,
-            self,
-            "auto_start",
-            "Automatically",
-            "Start again whenever an input or a setting changes.",
-            self._on_auto_start,
-        )
+        tip = "Start again whenever an input or a setting changes."
+        switch(self.buttonsArea, self, "auto_start", "Start automatically", tip, self._on_auto_start)
         self.button = button(self.buttonsArea, "Start", "Stopping keeps the best trial so far.", self.start_or_stop)
 
         self.label = add(self.mainArea, TextLabel())
@@ -91,7 +76,7 @@ class OWTune(SplittingWidget):
 
     def handleNewSignals(self) -> None:
         names = [] if self.data is None else list(objectives_for(self.data))
-        fill_combo(self.objectives, names, names.index(self.objective) if self.objective in names else 0)
+        self.objectives.offer({name: name for name in names})
         if isinstance(self.learner, EnsembleLearner):
             n_columns = 10 if self.data is None else self.learner.count_columns(self.data.domain)
             usual = usually_tuned(self.learner)
@@ -102,10 +87,6 @@ class OWTune(SplittingWidget):
             )
         else:
             self.editor.show_ranges({}, {})
-        self.settings_changed()
-
-    def _on_objective(self, name: str) -> None:
-        self.objective = name
         self.settings_changed()
 
     def _on_range(self, name: str, limits: tuple[bool, float, float, float]) -> None:
@@ -150,7 +131,7 @@ class OWTune(SplittingWidget):
             return
         self.clear_results()
         self._stop = stop = threading.Event()
-        options = self.editor.space(), self.search, self.n_trials, self.objectives.currentText(), self.scheme()
+        options = self.editor.space(), self.search, self.n_trials, self.objectives.key, self.scheme()
 
         def work(job: Job) -> Tuning:
             return tune(data, learner, *options, job, lambda trials: job.meanwhile(self._show_trials, trials), stop)
@@ -160,7 +141,7 @@ class OWTune(SplittingWidget):
         self.label.setText("Searching…")
 
     def _show_trials(self, trials: pd.DataFrame) -> None:
-        objective = self.objectives.currentText()
+        objective = self.objectives.key
         scores, numbers, lower_wins = trials[objective].to_numpy(), np.arange(1, len(trials) + 1), objective == "RMSE"
         self.plot.reset()
         self.plot.add_line(numbers, (np.fmin if lower_wins else np.fmax).accumulate(scores), ACCENT)

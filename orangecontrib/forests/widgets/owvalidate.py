@@ -17,13 +17,14 @@ from ..analysis.confusion import VIEWS, Confusion
 from ..analysis.diagnostics import score_name
 from ..analysis.frames import as_table
 from ..analysis.metrics import confusion_counts
+from ..analysis.places import has_places
 from ..analysis.splits import BLOCKS, FOLDS, GROUPS, HOLD_OUT, MAX_RUNS
 from ..analysis.summary import characteristics
 from ..analysis.validation import Validation, validate
 from ..learners import EnsembleModel
 from ..learners.tables import remarks
 from .common.base import Findings, Job
-from .common.controls import fill_combo, number, switch
+from .common.controls import fill_combo, interval, number, switch
 from .common.matrix_plot import CHARTS, MatrixPlot
 from .common.plots import ACCENT, MAIN, NEUTRAL
 from .common.splitting_widget import SplittingWidget
@@ -67,24 +68,10 @@ class OWValidate(SplittingWidget):
         box = gui.vBox(self.controlArea, "Validation rows")
         self.add_split_controls(box, (HOLD_OUT, FOLDS, GROUPS, BLOCKS))
         self._hold_out_box = inner = gui.vBox(box)
-        number(
-            inner,
-            self,
-            "percent_held",
-            "Held out (%):",
-            (0, 50),
-            "The share of rows that the model does not train on.",
-            changed,
-        )
-        number(
-            inner,
-            self,
-            "n_runs",
-            "Runs:",
-            (1, MAX_RUNS),
-            "Repeat with other rows, to see how much the score varies.",
-            changed,
-        )
+        tip = "The share of rows that the model does not train on."
+        number(inner, self, "percent_held", "Held out (%):", (0, 50), tip, changed)
+        tip = "Repeat with other rows, to see how much the score varies."
+        number(inner, self, "n_runs", "Runs:", (1, MAX_RUNS), tip, changed)
         number(box, self, "seed", "Seed:", (0, 999_999), "Another seed picks other rows.", changed)
         tip = "If the data has coordinates, score both with random splits and in spatial blocks."
         switch(box, self, "compare_spatial", "Compare random and spatial", tip, changed)
@@ -92,28 +79,9 @@ class OWValidate(SplittingWidget):
         box = gui.vBox(self.controlArea, "Outputs")
         tip = "Otherwise the model is that of the run with the median score. The figures stay those of validation."
         switch(box, self, "refit", "Refit the model on all rows", tip, changed)
-        switch(
-            box,
-            self,
-            "all_probabilities",
-            "Probabilities of all classes",
-            "Otherwise only the winning class's.",
-            changed,
-        )
-        tip = "Trained Data gains bounds that should hold this share of the observed values."
-        number(
-            box,
-            self,
-            "level_percent",
-            "Interval (%):",
-            (1.0, 99.9),
-            tip,
-            changed,
-            step=1,
-            decimals=1,
-            checked="with_intervals",
-            checkCallback=changed,
-        )
+        tip = "Otherwise only the predicted class's."
+        switch(box, self, "all_probabilities", "Probabilities of all classes", tip, changed)
+        self.interval_box = interval(box, self, "with_intervals", "level_percent", changed)
         gui.rubber(self.controlArea)
         gui.auto_apply(self.buttonsArea, self, commit=self.commit)
 
@@ -122,10 +90,8 @@ class OWValidate(SplittingWidget):
         self.views = {title: FrameView() for title in ("Diagnostics", "Runs", "Variables", "Model")}
         page = gui.vBox(None, margin=4)
         row = gui.hBox(page)
-        self.charts, self.targets = (
-            add(row, QComboBox(toolTip="What to plot."), 1),
-            add(row, QComboBox(toolTip="The target to plot.")),
-        )
+        self.charts = add(row, QComboBox(toolTip="What to plot."), 1)
+        self.targets = add(row, QComboBox(toolTip="The target to plot."))
         self.charts.activated.connect(self._draw)
         self.targets.activated.connect(self._offer_charts)
         self.plot = add(page, MatrixPlot(), 1)
@@ -142,6 +108,10 @@ class OWValidate(SplittingWidget):
         self._hold_out_box.setVisible(self.method == HOLD_OUT)
 
     def handleNewSignals(self) -> None:
+        data = self.data
+        self.controls.compare_spatial.setEnabled(data is None or has_places(data))
+        self.controls.all_probabilities.setEnabled(data is None or any(t.is_discrete for t in data.domain.class_vars))
+        self.interval_box.setEnabled(data is None or data.domain.has_continuous_class)
         self.commit.now()
 
     def settings_changed(self) -> None:
@@ -158,12 +128,8 @@ class OWValidate(SplittingWidget):
             return
         self.clear_results()
         scheme = replace(self.scheme(), share=self.percent_held / 100, n_runs=self.n_runs, seed=self.seed)
-        options = (
-            self.refit,
-            self.level_percent / 100 if self.with_intervals else None,
-            self.all_probabilities,
-            self.compare_spatial,
-        )
+        level = self.level_percent / 100 if self.with_intervals else None
+        options = self.refit, level, self.all_probabilities, self.compare_spatial
 
         def work(job: Job) -> tuple[Any, ...]:
             found = validate(data, learner, scheme, *options, job)
@@ -204,11 +170,8 @@ class OWValidate(SplittingWidget):
     def _draw(self) -> None:
         if (found := self.found) is None:
             return
-        targets, place, chart = (
-            found.trained_data.domain.class_vars,
-            self.targets.currentIndex(),
-            self.charts.currentText(),
-        )
+        targets = found.trained_data.domain.class_vars
+        place, chart = self.targets.currentIndex(), self.charts.currentText()
         target, observed, predicted = targets[place], found.observed[:, place], found.predicted[:, place]
         self.plot.reset()
         self.plot.plotItem.invertY(chart in CHARTS)

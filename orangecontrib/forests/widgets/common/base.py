@@ -16,6 +16,7 @@ from ...analysis.frames import as_text, printable
 from ...engine import warmup
 from ...engine.errors import InputError
 from ...engine.work import Cancelled
+from .inputs import bind_inputs
 
 #: What a widget has found, by title: a sentence, named facts, or a table.
 Findings = Mapping[str, str | Mapping[str, Any] | pd.DataFrame]
@@ -58,6 +59,10 @@ class ForestWidget(OWWidget, ConcurrentWidgetMixin, openclass=True):  # type: ig
 
     class Information(OWWidget.Information):
         note = Msg("{}")
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        bind_inputs(cls)
 
     def __init__(self) -> None:
         ConcurrentWidgetMixin.__init__(self)

@@ -64,6 +64,24 @@ def number(
     return spin
 
 
+def interval(box: QWidget, widget: Any, wanted: str, percent: str, callback: Callback) -> QWidget:
+    """A tick box and a level, for the two settings that are named. Returns their row."""
+    tip, row = "For a numeric target: bounds that should hold this share of the true values.", gui.hBox(box)
+    options: dict[str, Any] = {"step": 1, "decimals": 1, "checked": wanted, "checkCallback": callback}
+    number(row, widget, percent, "Prediction interval (%):", (1.0, 99.9), tip, callback, **options)
+    return row
+
+
+def threshold(box: QWidget, widget: Any, callback: Callback) -> None:
+    """For the widget's setting `threshold`, where 0 is automatic."""
+    tip = (
+        "Presence, or else the second of two classes, is predicted from this probability. Automatic is the best "
+        "threshold on held-out rows for presence against background, and otherwise the likelier class."
+    )
+    spin = number(box, widget, "threshold", "Threshold:", (0.0, 1.0), tip, callback, decimals=3, controlWidth=110)
+    spin.setSpecialValueText("Automatic")
+
+
 def switch(box: QWidget, widget: Any, setting: str, label: str, tip: str, callback: Callback) -> Any:
     return gui.checkBox(box, widget, setting, label, callback=callback, tooltip=tooltip(tip))
 

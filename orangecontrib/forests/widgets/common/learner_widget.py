@@ -24,14 +24,14 @@ from .summary_view import SummaryView
 from .views import TextLabel, add
 
 #: A model's summary, and what goes to the widget's further outputs, by their attribute names.
-Review = tuple[Summary, dict[str, Any]]
+Reviewed = tuple[Summary, dict[str, Any]]
 
 
-class LearnerWidget(ForestWidget, OWBaseLearner, openclass=True):  # type: ignore[call-arg]
+class LearnerWidget(ForestWidget, OWBaseLearner, openclass=True):
     LEARNER: type[EnsembleLearner]
     model: Any
     #: Looks at a new model, off the GUI thread.
-    review: Callable[[Any, Any, Progress], Review]
+    review: Callable[[Any, Any, Progress], Reviewed]
     #: The share of the work that is training, not review.
     training_share: float
 
@@ -71,7 +71,23 @@ class LearnerWidget(ForestWidget, OWBaseLearner, openclass=True):  # type: ignor
     def settings_changed(self) -> None:
         if self.task is not None and not self.auto_apply:
             self.stop()
-        super().settings_changed()
+        self.Warning.outdated_learner(shown=not self.auto_apply)
+        self.apply_as(self._UPDATE)  # a plain `apply` after renaming would only send the old model again
+
+    # Orange's base class calls `apply` and `unconditional_apply`, and its button wants a deferred method.
+
+    def add_bottom_buttons(self) -> None:
+        self.apply_button = gui.auto_apply(self.buttonsArea, self)
+
+    @gui.deferred
+    def commit(self) -> None:
+        super().apply()
+
+    def apply(self) -> None:
+        self.commit.deferred()
+
+    def unconditional_apply(self) -> None:
+        self.commit.now()
 
     def create_learner(self) -> EnsembleLearner:
         known = {name: value for name, value in self.parameters.items() if name in self.LEARNER.declared()}
@@ -108,7 +124,7 @@ class LearnerWidget(ForestWidget, OWBaseLearner, openclass=True):  # type: ignor
                 self.Error.data_error(str(refusal))
             return
 
-        def train(job: Job) -> tuple[Review, Remarks]:
+        def train(job: Job) -> tuple[Reviewed, Remarks]:
             model = learner(data, part(job, 0, share))
             job.meanwhile(self._on_trained, model)
             return review(model, learner, part(job, share, 1)), remarks(data)
@@ -121,7 +137,7 @@ class LearnerWidget(ForestWidget, OWBaseLearner, openclass=True):  # type: ignor
         # With no output still to come, the widgets downstream need not wait for the review.
         self.setInvalidated(len(getmembers(self.Outputs, Output)) > 2)
 
-    def _on_reviewed(self, found: tuple[Review, Remarks]) -> None:
+    def _on_reviewed(self, found: tuple[Reviewed, Remarks]) -> None:
         (summary, outputs), about_data = found
         self.view.show_summary(summary)
         self.tell(about_data.warnings, about_data.notes)

@@ -6,7 +6,7 @@ from .base import ForestWidget
 from .controls import button
 
 
-class SparkWidget(ForestWidget, openclass=True):  # type: ignore[call-arg]
+class SparkWidget(ForestWidget, openclass=True):
     def add_cancel_button(self, box: QWidget) -> None:
         self.cancel_button = button(box, "Cancel", "Stop the job on the cluster.", self.cancel_job)
         self.cancel_button.setEnabled(False)

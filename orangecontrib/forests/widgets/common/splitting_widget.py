@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from AnyQt.QtWidgets import QComboBox, QWidget
+from AnyQt.QtWidgets import QWidget
 from Orange.base import Learner
 from Orange.data import Table
 from Orange.widgets import gui
@@ -12,11 +12,11 @@ from Orange.widgets.widget import Input
 from ...analysis.splits import BLOCKS, GROUPS, HOLD_OUT, MAX_RUNS, Scheme
 from ...learners.matching import columns_of
 from .base import ForestWidget
-from .controls import choice, fill_combo, number
-from .views import add
+from .controls import choice, number
+from .keyed_combo import keyed_choice
 
 
-class SplittingWidget(ForestWidget, openclass=True):  # type: ignore[call-arg]
+class SplittingWidget(ForestWidget, openclass=True):
     class Inputs:
         data = Input("Data", Table)
         learner = Input("Learner", Learner)
@@ -33,32 +33,22 @@ class SplittingWidget(ForestWidget, openclass=True):  # type: ignore[call-arg]
         self.learner: Learner | None = None
 
     def add_split_controls(self, box: QWidget, methods: Sequence[str]) -> None:
-        tip = (
-            "Use groups or spatial blocks when related or nearby rows are alike: random splits then flatter the model."
-        )
+        tip = "Use groups or spatial blocks when related or nearby rows are alike: random splits then flatter."
         choice(box, self, "method", methods, tip, self.settings_changed)
-        self._group_combo = add(box, QComboBox(toolTip="Rows with the same value are held out together."))
-        self._group_combo.textActivated.connect(self._on_group_column)
+        tip = "Rows with the same value are held out together."
+        self.group_columns = keyed_choice(box, self, "group_column", {}, tip, self.settings_changed)
         self._folds_box, self._block_box = gui.vBox(box), gui.vBox(box)
         tip = "The rows are cut into this many parts, and each validates once."
         number(self._folds_box, self, "n_folds", "Folds:", (2, MAX_RUNS), tip, self.settings_changed)
         tip = "The side of a block, in metres where the coordinate system is known. 0 suggests one from the data."
+        options = {"step": 100, "decimals": 1, "controlWidth": 110}
         size = number(
-            self._block_box,
-            self,
-            "block_size",
-            "Block size:",
-            (0.0, 1e8),
-            tip,
-            self.settings_changed,
-            step=100,
-            decimals=1,
-            controlWidth=110,
+            self._block_box, self, "block_size", "Block size:", (0.0, 1e8), tip, self.settings_changed, **options
         )
         size.setSpecialValueText("Suggested")
 
     def update_controls(self) -> None:
-        self._group_combo.setVisible(self.method == GROUPS)
+        self.group_columns.parentWidget().setVisible(self.method == GROUPS)
         self._folds_box.setVisible(self.method != HOLD_OUT)
         self._block_box.setVisible(self.method == BLOCKS)
 
@@ -70,17 +60,9 @@ class SplittingWidget(ForestWidget, openclass=True):  # type: ignore[call-arg]
     def settings_changed(self) -> None:
         raise NotImplementedError
 
-    def _on_group_column(self, name: str) -> None:
-        self.group_column = name
-        self.settings_changed()
-
     @Inputs.data
     def set_data(self, data: Table | None) -> None:
         self.data = data
         columns = [] if data is None else [c for c in columns_of(data.domain) if c not in data.domain.class_vars]
         names = [column.name for column in sorted(columns, key=lambda column: column.is_continuous)]
-        fill_combo(self._group_combo, names, names.index(self.group_column) if self.group_column in names else -1)
-
-    @Inputs.learner
-    def set_learner(self, learner: Learner | None) -> None:
-        self.learner = learner
+        self.group_columns.offer({"": "(choose a column)"} | {name: name for name in names})

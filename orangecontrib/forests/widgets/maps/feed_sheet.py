@@ -10,10 +10,10 @@ from ...analysis.scoring import training_table
 from ...geo.feeds import Coordinate, Layer, match_layers
 from ...geo.marks import describe_origin
 from ...learners.matching import kind_of
-from .sheet import Cell
+from ..common.sheet import Cell, match_cell
 
 HEADERS = ("Variable", "Type", "Comes from", "Constant", "In training")
-CONSTANT, ABSENT = "(constant)", "(not found)"
+CONSTANT = "(constant)"
 
 
 def feed_rows(
@@ -21,21 +21,16 @@ def feed_rows(
 ) -> list[list[Cell]]:
     rows, names = [], [layer.name for layer in layers]
     for variable, feed in match_layers(inputs, layers).items():
-        natural = "(coordinates)" if isinstance(feed, Coordinate) else getattr(feed, "name", ABSENT)
+        natural = "(coordinates)" if isinstance(feed, Coordinate) else getattr(feed, "name", None)
         is_held = variable.name in constants
         source = CONSTANT if is_held else chosen.get(variable.name, natural)
-        options = list(dict.fromkeys([natural, *names, CONSTANT]))
+        options = list(dict.fromkeys(filter(None, [natural, *names, CONSTANT])))
         categories = variable.values if variable.is_discrete else ()
         rows.append(
             [
                 Cell(variable.name),
                 Cell(kind_of(variable)),
-                Cell(
-                    source,
-                    options=options,
-                    wrong=source == ABSENT,
-                    tip="Choose another year's or scenario's layer here.",
-                ),
+                match_cell(source, options),
                 Cell(constants[variable.name], True, categories, "Double-click to change it.") if is_held else Cell(""),
                 Cell(describe_origin(variable)),
             ]

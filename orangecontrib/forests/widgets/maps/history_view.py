@@ -15,10 +15,10 @@ from ...geo.change_file import curve
 from ...geo.dates import decimal_year
 from ...geo.grid import Grid
 from ...geo.observations import Observations
+from ..common.keyed_combo import keyed_choice
 from ..common.plots import ACCENT, MAIN, NEUTRAL, Plot
 from ..common.views import FrameView, TextLabel, add
 from .canvas import Latest, MapCanvas
-from .keyed import keyed_choice
 
 _LAYERS = {"break_count": "Number of breaks", "first_break": "First break", "last_break": "Last break"}
 _BREAK = pg.mkColor("#d1495b")

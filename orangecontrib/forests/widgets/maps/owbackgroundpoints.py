@@ -46,22 +46,12 @@ class OWBackgroundPoints(ForestWidget):
         box = gui.vBox(self.controlArea, "Background")
         tip = "They are spread evenly by area over the cells that have data in every band."
         number(box, self, "count", "Points:", (1, MOST_POINTS), tip, self._draw, step=1000, controlWidth=110)
-        self._add_distance(
-            box, "buffer", "No nearer to a presence than (m):", "Keeps the background away from the records."
-        )
-        self._add_distance(
-            box, "within", "No farther than (m):", "Keeps the background to where the species could have been."
-        )
-        number(
-            box,
-            self,
-            "seed",
-            "Random seed:",
-            (0, 999_999),
-            "The same seed gives the same points.",
-            self._draw,
-            controlWidth=110,
-        )
+        tip = "Keeps the background away from the records."
+        self._add_distance(box, "buffer", "No nearer to a presence than (m):", tip)
+        tip = "Keeps the background to where the species could have been."
+        self._add_distance(box, "within", "No farther than (m):", tip)
+        tip = "The same seed gives the same points."
+        number(box, self, "seed", "Seed:", (0, 999_999), tip, self._draw, controlWidth=110)
         box = gui.vBox(self.controlArea, "Thin the presences")
         tip = "Records from one place say the same thing twice, and make held-out figures too good."
         switch(box, self, "one_per_cell", "Keep one in each cell", tip, self._draw)
@@ -74,14 +64,6 @@ class OWBackgroundPoints(ForestWidget):
         tip += " In map units if no coordinate system is known."
         spin = number(box, self, setting, label, (0.0, 2e7), tip, self._draw, step=1000.0, decimals=1, controlWidth=110)
         spin.setSpecialValueText("No limit")
-
-    @Inputs.presences
-    def set_presences(self, presences: Table | None) -> None:
-        self.presences = presences
-
-    @Inputs.rasters
-    def set_rasters(self, rasters: RasterStack | None) -> None:
-        self.rasters = rasters
 
     def handleNewSignals(self) -> None:
         self._draw()

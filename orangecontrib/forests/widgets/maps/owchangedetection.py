@@ -1,7 +1,6 @@
 """The Change Detection widget."""
 
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 from AnyQt.QtWidgets import QTabWidget
@@ -19,13 +18,13 @@ from ...geo.observations import SCALES, Observations, choose_observations
 from ...geo.series import Entry, date_entries, find_series
 from ...geo.stack import RasterStack
 from ..common.base import Findings, Job
-from ..common.controls import button, number
+from ..common.controls import number
+from ..common.keyed_combo import keyed_choice
+from ..common.sheet import Cell, Sheet
 from ..common.views import add
-from .drafts import DraftWidget, draft_folder
+from .drafts import DraftWidget
 from .history_view import HistoryView
-from .keyed import keyed_choice
-from .sheet import Cell, Sheet
-from .signals import Connected, handlers
+from .signals import Connected
 
 _AUTOMATIC = {"auto": "Automatic"}
 
@@ -72,7 +71,6 @@ class OWChangeDetection(DraftWidget):
     layer = Setting("break_count")
     plotted_band = Setting("nir", schema_only=True)
     place: tuple[float, float] | None = Setting(None, schema_only=True)
-    auto_apply = Setting(True)
 
     def __init__(self) -> None:
         super().__init__()
@@ -82,8 +80,6 @@ class OWChangeDetection(DraftWidget):
         self.entries: list[Entry] = []
         self.observations: Observations | None = None
         self.analysis: ChangeAnalysis | None = None
-        #: Of the last finished analysis. It may have taken hours, so it is kept until the next is done.
-        self._folder: TemporaryDirectory[str] | None = None
 
         box = gui.vBox(self.controlArea, "Observations")
         self.band_sheet = add(box, Sheet("Use", "Band"), 1)
@@ -106,8 +102,6 @@ class OWChangeDetection(DraftWidget):
         tip = "The lasso penalty. Higher values give simpler curves; 0 is least squares."
         number(box, self, "penalty", "Smoothing:", (0, 1000), tip, self._changed, step=5)
         self.add_file_controls(gui.vBox(self.controlArea, "Keep the analysis"))
-        self.cancel_button = button(self.buttonsArea, "Cancel", "Stop the analysis.", self._cancel)
-        gui.auto_apply(self.buttonsArea, self)
 
         self.tabs = add(self.mainArea, QTabWidget(), 1)
         self.view, self.date_sheet = HistoryView(self), Sheet("Date", "Bands", "File or band")
@@ -117,16 +111,6 @@ class OWChangeDetection(DraftWidget):
         for worker in (self.view.reader, self.view.map.worker):
             worker.failed.connect(self.Error.data_error)
         self._prepare()
-
-    set_images, insert_images, remove_images = handlers(Inputs.images, "images")
-
-    @Inputs.masks
-    def set_masks(self, masks: RasterStack | None) -> None:
-        self.masks = masks
-
-    @Inputs.area
-    def set_area(self, area: Table | None) -> None:
-        self.area = area
 
     def handleNewSignals(self) -> None:
         self._prepare()
@@ -202,30 +186,20 @@ class OWChangeDetection(DraftWidget):
     def commit(self) -> None:
         if (observations := self.observations) is None:
             return
-        drafts = Path(self._folder.name).glob(f"*{SUFFIX}") if self._folder else ()
+        # The last analysis may have taken hours, so it is kept until the next is done, and used if it fits.
+        drafts = Path(self.folder.name).glob(f"*{SUFFIX}") if self.folder else ()
         options: dict[str, Any] = {
             name: getattr(self, name) for name in ("area", "probability", "consecutive", "penalty")
         }
         options["earlier"] = [*drafts, *filter(None, [self.path])]
 
-        def work(job: Job) -> tuple[ChangeAnalysis, TemporaryDirectory[str]]:
-            with draft_folder() as folder:
-                path = Path(folder.name, f"draft{SUFFIX}")
-                return detect_changes(observations, path, **options, progress=job), folder
+        def make(folder: Path, job: Job) -> ChangeAnalysis:
+            return detect_changes(observations, folder / f"draft{SUFFIX}", **options, progress=job)
 
-        self.cancel_button.setEnabled(True)
-        self.run(work, lambda found: self._show(*found))
+        self.run_draft(make, self._show)
 
-    def _cancel(self) -> None:
-        self.stop()
-        self.commit.dirty = True
-        self.controls.auto_apply.setChecked(False)
-
-    def _show(self, analysis: ChangeAnalysis, folder: TemporaryDirectory[str]) -> None:
-        if self._folder is not None:
-            self._folder.cleanup()
-        self.analysis, self._folder = analysis, folder
-        self.cancel_button.setEnabled(False)
+    def _show(self, analysis: ChangeAnalysis) -> None:
+        self.analysis = analysis
         self._describe()
         self.tell(analysis.warnings)
         self.Outputs.rasters.send(analysis.rasters)
@@ -248,7 +222,6 @@ class OWChangeDetection(DraftWidget):
 
     def clear_results(self) -> None:
         self.analysis = None
-        self.cancel_button.setEnabled(False)
         self._describe()
 
     def findings(self) -> Findings:
@@ -267,5 +240,3 @@ class OWChangeDetection(DraftWidget):
     def onDeleteWidget(self) -> None:
         self.view.shut_down()
         super().onDeleteWidget()
-        if self._folder is not None:
-            self._folder.cleanup()

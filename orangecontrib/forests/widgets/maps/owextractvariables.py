@@ -2,7 +2,6 @@
 
 import numpy as np
 import pandas as pd
-from AnyQt.QtWidgets import QComboBox
 from Orange.data import Table
 from Orange.widgets import gui
 from Orange.widgets.settings import Setting
@@ -16,10 +15,11 @@ from ...geo.stack import RasterStack
 from ...learners.matching import kind_of
 from ...learners.tables import value_ranges
 from ..common.base import Findings, ForestWidget, Job
-from ..common.controls import choice, fill_combo, number, switch
-from ..common.views import FrameView, TextLabel, add, tooltip
+from ..common.controls import choice, number, switch
+from ..common.keyed_combo import keyed_choice
+from ..common.views import FrameView, TextLabel, add
 from .entries import cell_size_entry
-from .signals import Connected, handlers
+from .signals import Connected, all_sent
 
 POLYGONS = {"Automatic": "auto", "A row for each cell": "cells", "Mean and majority": "summary"}
 DROPS = {"With no raster value": "empty", "With any value missing": "incomplete", "None": "none"}
@@ -65,25 +65,14 @@ class OWExtractVariables(ForestWidget):
         choice(box, self, "polygons", list(POLYGONS), tip, self._extract)
         cell_size_entry(box, self, self._extract)
         tip = "The most cells of one class, spread evenly over its polygons. 0 takes all."
-        spin = number(
-            box,
-            self,
-            "most_per_class",
-            "Samples per class:",
-            (0, 10**7),
-            tip,
-            self._extract,
-            step=100,
-            controlWidth=110,
-        )
+        options = {"step": 100, "controlWidth": 110}
+        spin = number(box, self, "most_per_class", "Samples per class:", (0, 10**7), tip, self._extract, **options)
         spin.setSpecialValueText("All")
         tip = "Keep every row if you will predict for these features."
         choice(gui.vBox(self.controlArea, "Leave out rows"), self, "drop", list(DROPS), tip, self._extract)
         self.date_box = gui.vBox(self.controlArea, "Date field")
-        self.date_fields = add(
-            self.date_box, QComboBox(toolTip=tooltip("Each sample takes the period that holds its date."))
-        )
-        self.date_fields.activated.connect(self._on_date_field)
+        tip = "Each sample takes the period that holds its date."
+        self.date_fields = keyed_choice(self.date_box, self, "date_field", {}, tip, self._extract)
         self.date_box.hide()
         gui.rubber(self.controlArea)
 
@@ -91,29 +80,17 @@ class OWExtractVariables(ForestWidget):
         self.view = add(self.mainArea, FrameView(), 1)
         self.clear_results()
 
-    @Inputs.features
-    def set_features(self, features: Table | None) -> None:
-        self.features = features
-
-    set_rasters, insert_rasters, remove_rasters = handlers(Inputs.rasters, "rasters")
-    set_distances, insert_distances, remove_distances = handlers(Inputs.distances, "distances")
-
     def handleNewSignals(self) -> None:
         is_dated = self.features is not None and dated.span_of(self.rasters.stack) is not None
-        names = ["(automatic)", *(dated.date_fields(self.features) if is_dated else ())]
-        fill_combo(self.date_fields, names, names.index(self.date_field) if self.date_field in names else 0)
+        names = dated.date_fields(self.features) if is_dated else ()
+        self.date_fields.offer({"": "Automatic"} | {name: name for name in names})
         self.date_box.setVisible(is_dated)
-        self._extract()
-
-    def _on_date_field(self, index: int) -> None:
-        self.date_field = self.date_fields.currentText() if index else ""
         self._extract()
 
     def _extract(self) -> None:
         features, stack, distances = self.features, self.rasters.stack, self.distances.present
         self.controls.fields.setEnabled(bool(self.rasters))
-        # While a linked input has nothing, a table without its variables would be a wrong one.
-        if features is None or not self._is_ready():
+        if features is None or not all_sent(self.rasters, self.distances):
             self.stop()
             return
         options = {
@@ -123,7 +100,7 @@ class OWExtractVariables(ForestWidget):
             "fields": self.fields or not len(stack),
             "coordinates": self.coordinates,
             "drop": DROPS[self.drop],
-            "date_field": self.date_field if self.date_fields.currentIndex() > 0 else None,
+            "date_field": self.date_fields.key or None,
         }
 
         def work(job: Job) -> tuple[Extraction, pd.DataFrame]:
@@ -131,10 +108,6 @@ class OWExtractVariables(ForestWidget):
             return found, _describe(found.table)
 
         self.run(work, lambda result: self._show(*result))
-
-    def _is_ready(self) -> bool:
-        links = [*self.rasters, *self.distances]
-        return bool(links) and all(link is not None for link in links)
 
     def _show(self, found: Extraction, variables: pd.DataFrame) -> None:
         target = found.table.domain.class_vars
@@ -145,7 +118,7 @@ class OWExtractVariables(ForestWidget):
         self.Outputs.data.send(found.table)
 
     def clear_results(self) -> None:
-        is_ready = self.features is not None and self._is_ready()
+        is_ready = self.features is not None and all_sent(self.rasters, self.distances)
         self.label.setText(
             "" if is_ready else "Waiting for features, and for rasters or layers to measure distances to."
         )

@@ -18,12 +18,12 @@ from ...geo.feature_files import TABLE_SUFFIXES, VECTOR_SUFFIXES, is_table, list
 from ...geo.features import Shapes, locate, own_fields, shapes_of, texts_of
 from ...geo.fields import assign_fields, default_roles
 from ...learners.matching import columns_of, kind_of
-from ..common.base import Findings, ForestWidget, Job
+from ..common.base import Findings, Job
 from ..common.controls import button, fill_combo
-from ..common.paths import PathBox, Remembered, recall, remember
+from ..common.file_widgets import FileWidget
+from ..common.sheet import Cell, Sheet
 from ..common.views import TextLabel, add, tooltip
 from .entries import crs_entry
-from .sheet import Cell, Sheet
 
 ROLES = ("predictor", "target", "meta")
 AUTOMATIC = "(automatic)"
@@ -44,7 +44,7 @@ class _Loaded:
     error: str = ""
 
 
-class OWFeatures(ForestWidget):
+class OWFeatures(FileWidget):
     name = "Features"
     description = "Read points, lines or polygons from a GIS file, or from a table with coordinates."
     icon = "icons/features.svg"
@@ -59,7 +59,6 @@ class OWFeatures(ForestWidget):
     class Outputs:
         features = Output("Features", Table)
 
-    file: Remembered = Setting({}, schema_only=True)
     layer = Setting("", schema_only=True)
     crs = Setting("", schema_only=True)
     #: A table's coordinate columns; empty if they are found by name.
@@ -72,11 +71,11 @@ class OWFeatures(ForestWidget):
     def __init__(self) -> None:
         super().__init__()
         self.data: Table | None = None
-        self.loaded, self.path = _Loaded(), recall(self, self.file)
+        self.loaded = _Loaded()
         self._fields: list[Variable] = []
 
         self.file_box = box = gui.vBox(self.controlArea, "File")
-        self.path_box = add(box, PathBox("Open…", self._browse))
+        self.add_path_box(box, "Open…", self._browse, "No file chosen")
         self.layers = add(box, QComboBox(toolTip=tooltip("The layer, or the sheet.")))
         self.layers.textActivated.connect(lambda text: self._choose("layer", text))
         button(box, "Reload", "Read the file again.", self.reload)
@@ -103,23 +102,17 @@ class OWFeatures(ForestWidget):
     def open(self, path: Path) -> None:
         if path != self.path:  # a system that was right for another file would misplace this one
             self.layer = self.crs = self.x_column = self.y_column = ""
-        self.path, self.file = path, remember(self, path)
+        self.use_path(path)
         self.reload()
 
     def reload(self) -> None:
         self.loaded = _Loaded()
         self._load()
 
-    def workflowEnvChanged(self, key: str, value: Any, oldvalue: Any) -> None:
-        if key == "basedir" and self.path is not None:
-            self.file = remember(self, self.path)
-
     def _browse(self) -> None:
         endings = " ".join(f"*{each}" for each in (*VECTOR_SUFFIXES, ".gdbtable", *TABLE_SUFFIXES))
-        name, _ = QFileDialog.getOpenFileName(
-            self, "Open", str(self.path or Path.home()), f"Features ({endings});;All files (*)"
-        )
-        if name:
+        start, kinds = str(self.path or self.start_folder), f"Features ({endings});;All files (*)"
+        if name := QFileDialog.getOpenFileName(self, "Open", start, kinds)[0]:
             self.open(Path(name))
 
     def _choose(self, setting: str, text: str) -> None:
@@ -140,7 +133,6 @@ class OWFeatures(ForestWidget):
         self._load()
 
     def _load(self) -> None:
-        self.path_box.show_path(self.path)
         self.file_box.setEnabled(self.data is None)
         if self.data is None and self.path is None:
             self.stop()

@@ -19,10 +19,10 @@ from ...geo.accuracy_sample import REFERENCE, Census, allocate, draw_sample, exp
 from ...geo.stack import RasterStack
 from ..common.base import Findings, ForestWidget, Job
 from ..common.controls import number
+from ..common.keyed_combo import keyed_choice
 from ..common.plots import MAIN, NEUTRAL, Plot
 from ..common.views import FrameView, TextLabel, add
 from . import signals  # noqa: F401  (how a stack shows in the status bar)
-from .keyed import keyed_choice
 
 
 class _Found(NamedTuple):

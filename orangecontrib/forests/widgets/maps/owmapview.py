@@ -15,7 +15,7 @@ from ..common.controls import button, choice, fill_combo, number, switch
 from ..common.plots import shortened
 from ..common.views import FrameView, TextLabel, add, tooltip
 from .canvas import RAMPS, Latest, MapCanvas
-from .signals import Connected, handlers
+from .signals import Connected
 
 _MOST_UNDER_CURSOR = 40
 
@@ -71,9 +71,6 @@ class OWMapView(ForestWidget):
         for worker in (self.map.worker, self.probe):
             worker.failed.connect(self._on_failed)
         self.handleNewSignals()
-
-    set_rasters, insert_rasters, remove_rasters = handlers(Inputs.rasters, "rasters")
-    set_features, insert_features, remove_features = handlers(Inputs.features, "features")
 
     def handleNewSignals(self) -> None:
         self.stack = self.rasters.stack

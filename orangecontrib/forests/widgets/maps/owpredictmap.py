@@ -1,7 +1,6 @@
 """The Predict Map widget."""
 
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,6 @@ from Orange.widgets.settings import Setting
 from Orange.widgets.widget import Input, MultiInput, Output
 
 from ...cluster import Connection, on_spark
-from ...engine.errors import InputError, listed
 from ...geo import dated
 from ...geo.crs import unit_of
 from ...geo.dated_maps import predict_dated_maps
@@ -27,18 +25,18 @@ from ...geo.writing import copy_map
 from ...learners.model import EnsembleModel
 from ...learners.presence import presence_class
 from ..common.base import Findings, Job
-from ..common.controls import button, number, switch
+from ..common.controls import button, interval, switch, threshold
+from ..common.sheet import Sheet
 from ..common.views import TextLabel, add, tooltip
+from .drafts import DraftWidget
 from .entries import cell_size_entry
 from .feed_sheet import CONSTANT, HEADERS, feed_rows, typical_value
-from .saving import SavingWidget
-from .sheet import Sheet
-from .signals import Connected, handlers
+from .signals import Connected, all_sent
 
 _DRAFT = "map.tif"
 
 
-class OWPredictMap(SavingWidget):
+class OWPredictMap(DraftWidget):
     name = "Predict Map"
     description = "Apply a model to every cell of the rasters, and write a GeoTIFF."
     icon = "icons/predict_map.svg"
@@ -65,10 +63,9 @@ class OWPredictMap(SavingWidget):
     dates = Setting("", schema_only=True)
     probabilities = Setting(False)
     intervals = Setting(False)
-    coverage = Setting(90)
+    coverage = Setting(90.0)
     applicability = Setting(False)
     threshold = Setting(0.0, schema_only=True)
-    auto_apply = Setting(True)
 
     def __init__(self) -> None:
         super().__init__()
@@ -77,30 +74,22 @@ class OWPredictMap(SavingWidget):
         self.rasters, self.distances = Connected(), Connected()
         self.result: MapResult | None = None
         self._inputs: list[Variable] = []
-        self._folder: TemporaryDirectory[str] | None = None
 
         box = gui.vBox(self.controlArea, "Map")
         cell_size_entry(box, self, self._changed)
-        tip = "Presence, or the second of two classes, is mapped from this probability."
-        number(
-            box, self, "threshold", "Threshold:", (0.0, 1.0), tip, self._changed, decimals=3, controlWidth=110
-        ).setSpecialValueText("Automatic")
+        threshold(box, self, self._changed)
         self.dates_box = gui.vBox(box)
         tip = tooltip("One map for each, such as 2010-07-01, 2020-07-01.")
         gui.lineEdit(
             self.dates_box, self, "dates", "Dates:", orientation=Qt.Horizontal, callback=self._changed, tooltip=tip
         )
         box = gui.vBox(self.controlArea, "Further layers")
-        switch(box, self, "probabilities", "Probability of each class", "A band for each class.", self._changed)
-        tip = "The bounds that should hold this share of the true values."
-        row = gui.hBox(box)
-        switch(row, self, "intervals", "Prediction interval (%):", tip, self._changed)
-        number(row, self, "coverage", "", (1, 99), tip, self._changed, step=5)
-        tip = "How unlike the training data each cell is, whether the model applies, and what is out of range."
-        switch(box, self, "applicability", "Where to trust it", tip, self._changed)
+        switch(box, self, "probabilities", "Probabilities of all classes", "A band for each class.", self._changed)
+        self.interval_box = interval(box, self, "intervals", "coverage", self._changed)
+        tip = "Where to trust the map: how unlike the training rows each cell is, and what is out of range."
+        switch(box, self, "applicability", "Area of applicability", tip, self._changed)
         self.add_file_controls(gui.vBox(self.controlArea, "File"))
         gui.rubber(self.controlArea)
-        gui.auto_apply(self.buttonsArea, self)
 
         self.label = add(self.mainArea, TextLabel())
         self.sheet = add(self.mainArea, Sheet(*HEADERS), 1)
@@ -109,27 +98,7 @@ class OWPredictMap(SavingWidget):
         button(row, "Match by Name", "Forget the chosen layers and constants.", lambda: self._match({}))
         button(row, "Match in Order", "For another scene whose bands have other names.", self._match_in_order)
         gui.rubber(row)
-        self.cancel_button = gui.button(row, self, "Cancel", self._cancel, autoDefault=False)
         self.handleNewSignals()
-
-    @Inputs.model
-    def set_model(self, model: Model | None) -> None:
-        self.model = model
-
-    @Inputs.area
-    def set_area(self, area: Table | None) -> None:
-        self.area = area
-
-    @Inputs.training
-    def set_training(self, training: Table | None) -> None:
-        self.training = training
-
-    @Inputs.spark
-    def set_spark(self, connection: Connection | None) -> None:
-        self.spark = connection
-
-    set_rasters, insert_rasters, remove_rasters = handlers(Inputs.rasters, "rasters")
-    set_distances, insert_distances, remove_distances = handlers(Inputs.distances, "distances")
 
     def handleNewSignals(self) -> None:
         self._changed()
@@ -172,15 +141,13 @@ class OWPredictMap(SavingWidget):
             any(each.is_discrete for each in targets) and presence_class(model) is None
         )
         self.controls.threshold.setEnabled(len(targets) == 1 and targets[0].is_discrete and len(targets[0].values) == 2)
-        self.controls.intervals.setEnabled(isinstance(model, EnsembleModel) and model.domain.has_continuous_class)
-        self.controls.coverage.setEnabled(self.controls.intervals.isEnabled() and self.intervals)
+        self.interval_box.setEnabled(isinstance(model, EnsembleModel) and model.domain.has_continuous_class)
         self.dates_box.setVisible(dated.span_of(self.rasters.stack) is not None)
         self.stop()
         self.commit.deferred()
 
     def _is_ready(self) -> bool:
-        links = [*self.rasters, *self.distances]
-        return self.model is not None and bool(links) and all(link is not None for link in links)
+        return self.model is not None and all_sent(self.rasters, self.distances)
 
     @gui.deferred
     def commit(self) -> None:
@@ -195,7 +162,7 @@ class OWPredictMap(SavingWidget):
             "cell_size": self.cell_size or None,
             "area": self.area,
             "dates": self.dates,
-            "interval": self.coverage / 100 if self.controls.coverage.isEnabled() else None,
+            "interval": self.coverage / 100 if self.intervals and self.interval_box.isEnabled() else None,
             "probabilities": self.probabilities,
             "applicability": self.applicability,
             "threshold": self.threshold if self.threshold and self.controls.threshold.isEnabled() else None,
@@ -203,64 +170,34 @@ class OWPredictMap(SavingWidget):
             "run_windows": None if self.spark is None else on_spark(self.spark),
         }
 
-        def work(job: Job) -> tuple[MapResult, TemporaryDirectory[str]]:
-            # A draft, so that trying another setting never replaces a map that was saved.
-            folder = TemporaryDirectory(prefix="orange-map-", ignore_cleanup_errors=True)
-            try:
-                return predict_dated_maps(
-                    model, stack, Path(folder.name, _DRAFT), distances, **options, progress=job
-                ), folder
-            except BaseException:
-                folder.cleanup()
-                raise
+        def make(folder: Path, job: Job) -> MapResult:
+            return predict_dated_maps(model, stack, folder / _DRAFT, distances, **options, progress=job)
 
         self.label.setText("Predicting…")
-        self.cancel_button.setEnabled(True)
-        self.run(work, lambda found: self._show(*found))
+        self.run_draft(make, self._show)
 
-    def _cancel(self) -> None:
-        self.stop()
-        self.label.setText("Cancelled.")
-        self.commit.dirty = True
-        self.controls.auto_apply.setChecked(False)
-
-    def _show(self, result: MapResult, folder: TemporaryDirectory[str]) -> None:
-        self.result, self._folder, grid = result, folder, result.rasters.bands[0].grid
+    def _show(self, result: MapResult) -> None:
+        self.result, grid = result, result.rasters.bands[0].grid
         size = f"{grid.width:,} × {grid.height:,} cells of {grid.cell_size[0]:.6g} {unit_of(grid.crs)}"
         self.label.setText("\n".join([f"{size}; {result.n_cells:,} predictions.", *result.notes]))
-        self.cancel_button.setEnabled(False)
         self.tell(result.warnings)
         self.Outputs.rasters.send(result.rasters)
         self.save_if_automatic()
 
     def save(self) -> None:
         if self.result is None or self.path is None:
-            self.Information.note("There is no map to save yet.")
+            self.run_saving(None)
             return
         result, path, tables = self.result, self.path, [*self.distances.present, self.area]
         inputs = [
             *self.rasters.stack.files,
             *(file for table in tables if table is not None for file in files_of(table)),
         ]
-
-        def work(job: Job) -> tuple[list[str], list[str]]:
-            try:
-                saved = copy_map(result.rasters, Path(_DRAFT).stem, path, inputs, job)
-                return [], [f"Saved {listed(each.name for each in saved)}."]
-            except InputError as error:  # the map is still good, and may have taken long
-                return [str(error)], []
-
-        def show(outcome: tuple[list[str], list[str]]) -> None:
-            self.Error.data_error("".join(outcome[0]), shown=bool(outcome[0]))
-            self.tell(result.warnings, outcome[1])
-
-        self.run(work, show)
+        self.run_saving(lambda job: copy_map(result.rasters, Path(_DRAFT).stem, path, inputs, job))
 
     def clear_results(self) -> None:
-        if self._folder is not None:
-            self._folder.cleanup()
-        self.result = self._folder = None
-        self.cancel_button.setEnabled(False)
+        self.discard_draft()
+        self.result = None
         self.label.setText("" if self._is_ready() else "Waiting for a model and rasters.")
 
     def findings(self) -> Findings:
@@ -269,7 +206,3 @@ class OWPredictMap(SavingWidget):
         variables = pd.DataFrame([[cell.value for cell in row] for row in self.sheet.rows], columns=HEADERS)
         told = " ".join([*self.label.text().splitlines(), *self.result.warnings])
         return {"Map": told, "Layers": ", ".join(self.result.rasters.names), "Variables": variables}
-
-    def onDeleteWidget(self) -> None:
-        super().onDeleteWidget()
-        self.clear_results()

@@ -18,10 +18,10 @@ from ...geo.stack import Band, RasterStack
 from ..common.base import Findings, ForestWidget, Job
 from ..common.controls import button
 from ..common.paths import Remembered, recall, remember
+from ..common.sheet import Cell, Sheet
 from ..common.views import TextLabel, add, tooltip
 from .canvas import MapCanvas
 from .entries import crs_entry
-from .sheet import Cell, Sheet
 
 _EDITS = ("use", "name", "categorical")  # the first columns
 

@@ -8,8 +8,8 @@ from Orange.widgets.widget import Input
 
 from ...geo.feature_saving import save_features
 from ..common.base import Findings
+from ..common.file_widgets import SavingWidget
 from ..common.views import TextLabel, add, tooltip
-from .saving import SavingWidget
 
 
 class OWSaveFeatures(SavingWidget):

@@ -1,8 +1,6 @@
 """The Segments widget."""
 
-from contextlib import nullcontext
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,16 +18,16 @@ from ...geo.segment_attributes import ATTRIBUTES
 from ...geo.segment_preview import Preview, backdrop, preview
 from ...geo.segmenting import MAKING, METHODS, Segmenter, choose_segmenter
 from ...geo.segments import Segments, attribute_bands, find_segments, label_segments
-from ...geo.stack import RasterStack
+from ...geo.stack import Band, RasterStack
 from ...geo.writing import copy_map
 from ..common.base import Findings, Job
 from ..common.controls import number
+from ..common.keyed_combo import keyed_choice
 from ..common.plots import ACCENT, Plot
 from ..common.views import FrameView, TextLabel, add, tooltip
 from .canvas import Latest, MapCanvas
-from .drafts import DraftWidget, draft_folder
-from .keyed import keyed_choice
-from .signals import Connected, handlers
+from .drafts import DraftWidget
+from .signals import Connected
 
 _DRAFT = "segments.tif"
 _TIPS = {
@@ -76,7 +74,6 @@ class OWSegments(DraftWidget):
     segment_size = Setting(30)
     #: The row and the column that the preview is around; None for the middle.
     centre: tuple[int, int] | None = Setting(None, schema_only=True)
-    auto_apply = Setting(True)
 
     def __init__(self) -> None:
         super().__init__()
@@ -85,8 +82,8 @@ class OWSegments(DraftWidget):
         self.additional, self._measured_from = Connected(), list[Any]()
         self.segmenter: Segmenter | None = None
         self.found: _Found | None = None
-        #: The last ids, with their folder: other attributes or samples need no new ones.
-        self._draft: tuple[Segmenter, Segments, TemporaryDirectory[str]] | None = None
+        #: What is in the folder: other attributes or samples need no new ids.
+        self._draft: tuple[Segmenter, Band] | None = None
 
         box = gui.vBox(self.controlArea, "Segments")
         tip = "Automatic reads an image that is already segmented, and makes regions of any other."
@@ -103,7 +100,6 @@ class OWSegments(DraftWidget):
         self.file_box = gui.vBox(self.controlArea, "Segment ids")
         self.add_file_controls(self.file_box)
         gui.rubber(self.controlArea)
-        gui.auto_apply(self.buttonsArea, self)
 
         row = gui.hBox(self.mainArea)
         self.plot, side = add(row, Plot(), 1), gui.vBox(row)
@@ -129,12 +125,6 @@ class OWSegments(DraftWidget):
     @Inputs.image
     def set_image(self, image: RasterStack | None) -> None:
         self.image = image or None
-
-    @Inputs.samples
-    def set_samples(self, samples: Table | None) -> None:
-        self.samples = samples
-
-    set_additional, insert_additional, remove_additional = handlers(Inputs.additional, "additional")
 
     def handleNewSignals(self) -> None:
         before, self._measured_from = self._measured_from, [self.image, *self.additional]
@@ -196,30 +186,24 @@ class OWSegments(DraftWidget):
         if (segmenter := self.segmenter) is None:
             return
         additional, attributes, samples, known = self.additional.stack, self.attributes, self.samples, self.found
-        draft = self._draft if self._draft and self._draft[0] is segmenter else None
+        ids = self._draft[1] if self._draft and self._draft[0] is segmenter else None
 
-        def work(job: Job) -> tuple[_Found, TemporaryDirectory[str]]:
-            options: dict[str, Any] = {"attributes": attributes, "ids": draft and draft[1].source.band}
-            with nullcontext(draft[2]) if draft else draft_folder() as folder:
-                path, step = Path(folder.name, _DRAFT), part(job, 0, 0.9)
-                segments = (
-                    known.segments if known else find_segments(segmenter, path, additional, **options, progress=step)
-                )
+        def make(folder: Path, job: Job) -> _Found:
+            options: dict[str, Any] = {"attributes": attributes, "ids": ids, "progress": part(job, 0, 0.9)}
+            segments = known.segments if known else find_segments(segmenter, folder / _DRAFT, additional, **options)
             labelled: Extraction | InputError | None
             try:
                 labelled = None if samples is None else label_segments(segments, samples, progress=part(job, 0.9, 1))
             except InputError as error:  # the segments are still good
                 labelled = error
-            return _Found(segments, known.table if known else segments.table(), labelled), folder
+            return _Found(segments, known.table if known else segments.table(), labelled)
 
         self.label.setText("Measuring…")
-        self.run(work, lambda result: self._show(segmenter, *result))
+        self.run_draft(make, lambda found: self._show(segmenter, found), again=ids is not None)
 
-    def _show(self, segmenter: Segmenter, found: _Found, folder: TemporaryDirectory[str]) -> None:
+    def _show(self, segmenter: Segmenter, found: _Found) -> None:
         is_new, labelled = self.found is None, found.labelled
-        if self._draft is not None and self._draft[2] is not folder:
-            self._draft[2].cleanup()
-        self.found, self._draft = found, (segmenter, found.segments, folder)
+        self.found, self._draft = found, (segmenter, found.segments.source.band)
         self.label.setText("Connect training samples to label the segments." if labelled is None else "")
         self.facts.show_facts(self._facts(segmenter, found))
         self.Error.data_error(str(labelled), shown=isinstance(labelled, InputError))
@@ -268,5 +252,3 @@ class OWSegments(DraftWidget):
         self.map.shut_down()
         self.previewer.shut_down()
         super().onDeleteWidget()
-        if self._draft is not None:
-            self._draft[2].cleanup()

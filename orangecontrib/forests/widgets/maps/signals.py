@@ -1,10 +1,8 @@
-"""Inputs that take any number of links, and how a raster stack shows in the status bar."""
+"""What an input with any number of links holds, and how a raster stack shows in the status bar."""
 
-from collections.abc import Callable
 from html import escape
 from typing import Any
 
-from Orange.widgets.widget import MultiInput
 from orangewidget.utils.signals import PartialSummary, summarize
 
 from ...geo.stack import RasterStack
@@ -23,20 +21,10 @@ class Connected(list[Any]):
         return RasterStack(band for stack in self.present for band in stack)
 
 
-def handlers(signal: MultiInput, name: str) -> tuple[Callable[..., None], ...]:
-    """The methods `set_NAME`, `insert_NAME` and `remove_NAME`, which keep the widget's list NAME up to date."""
-
-    def put(widget: Any, index: int, value: Any) -> None:
-        getattr(widget, name)[index] = value
-
-    def insert(widget: Any, index: int, value: Any) -> None:
-        getattr(widget, name).insert(index, value)
-
-    def remove(widget: Any, index: int) -> None:
-        del getattr(widget, name)[index]
-
-    put.__name__, insert.__name__, remove.__name__ = (f"{action}_{name}" for action in ("set", "insert", "remove"))
-    return signal(put), signal.insert(insert), signal.remove(remove)
+def all_sent(*inputs: Connected) -> bool:
+    """There are links, and each has sent something. Without one of them a result would be a wrong one."""
+    links = [link for each in inputs for link in each]
+    return bool(links) and all(link is not None for link in links)
 
 
 @summarize.register

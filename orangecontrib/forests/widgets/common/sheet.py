@@ -7,7 +7,7 @@ from AnyQt.QtCore import QAbstractTableModel, QModelIndex, Qt, QTimer, Signal
 from AnyQt.QtGui import QColor
 from AnyQt.QtWidgets import QComboBox, QStyle, QStyledItemDelegate, QStyleOption, QTableView, QWidget
 
-from ..common.views import tooltip
+from .views import tooltip
 
 
 class Cell(NamedTuple):
@@ -16,6 +16,12 @@ class Cell(NamedTuple):
     options: Sequence[str] = ()  # to choose from, instead of typing
     tip: str = ""
     wrong: bool = False
+
+
+def match_cell(source: str | None, options: Sequence[str]) -> Cell:
+    """Where one of a model's variables comes from."""
+    tip = "Click to choose another, such as another year's."
+    return Cell("(not found)" if source is None else source, options=options, tip=tip, wrong=source is None)
 
 
 class _Model(QAbstractTableModel):
@@ -70,12 +76,16 @@ class _Delegate(QStyledItemDelegate):
             return super().createEditor(parent, option, index)
         combo = QComboBox(parent)
         combo.addItems(cell.options)
+        combo.setCurrentIndex(-1)  # or leaving a cell whose text is not on offer would choose the first
         combo.activated.connect(lambda: (self.commitData.emit(combo), self.closeEditor.emit(combo)))
         QTimer(combo, singleShot=True, timeout=combo.showPopup).start(0)
         return combo
 
     def setModelData(self, editor: QWidget, model: Any, index: QModelIndex) -> None:
-        model.setData(index, editor.currentText() if isinstance(editor, QComboBox) else editor.text())
+        if not isinstance(editor, QComboBox):
+            model.setData(index, editor.text())
+        elif editor.currentIndex() >= 0:
+            model.setData(index, editor.currentText())
 
 
 class Sheet(QTableView):

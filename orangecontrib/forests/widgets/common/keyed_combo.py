@@ -6,8 +6,8 @@ from typing import Any
 from AnyQt.QtWidgets import QComboBox, QWidget
 from Orange.widgets import gui
 
-from ..common.controls import fill_combo
-from ..common.views import add, tooltip
+from .controls import fill_combo
+from .views import add, tooltip
 
 
 class KeyedCombo(QComboBox):
