@@ -6,7 +6,7 @@ from Orange.regression import LinearRegressionLearner
 from scipy.spatial.distance import cdist, pdist
 
 from orangecontrib.forests.analysis.applicability import Dissimilarity, fit_applicability
-from orangecontrib.forests.analysis.presence import held_out_threshold
+from orangecontrib.forests.analysis.thresholds import held_out_threshold
 from orangecontrib.forests.engine.errors import InputError
 from orangecontrib.forests.learners import BoostedLearner, ForestLearner, load_model
 from orangecontrib.forests.learners.presence import best_threshold

@@ -91,3 +91,17 @@ def test_what_cannot_be_measured_says_why():
         importance(saved, method="impurity")
     with pytest.raises(InputError, match="no 'y' to compare"):
         importance(saved, Table("iris"))
+
+
+def test_splits_are_counted_by_variable():
+    table = table_of("y", a=[0, 1] * 20, kind=["p", "p", "q", "q"] * 10, idle=[1] * 40, y=[0, 10, 1, 11] * 10)
+    model = ForestLearner(3, max_features="all", bootstrap=False)(table)
+    assert importance(model, method="splits").frame()["Importance"].to_dict() == {"kind": 6, "a": 3, "idle": 0}
+
+
+def test_the_three_measures_of_boosting_come_together():
+    model = BoostedLearner(5)(Table("heart_disease"))
+    frame = importance(model, method="gain").frame()
+    for name in ("gain", "weight", "cover"):
+        alone = importance(model, method=name).frame()["Importance"]
+        assert frame[name.capitalize()].to_dict() == alone.to_dict()

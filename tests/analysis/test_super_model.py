@@ -14,9 +14,9 @@ from scipy.optimize import minimize
 from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import cross_val_predict
 
+from orangecontrib.forests.analysis.models import outputs_of
 from orangecontrib.forests.analysis.predictions import predict_table
 from orangecontrib.forests.analysis.regions import describe_regions, find_regions, region_numbers
-from orangecontrib.forests.analysis.scoring import outputs_of
 from orangecontrib.forests.analysis.super_model import MEAN, METHODS, REGIONS, DisagreementModel, SuperLearner, Trial
 from orangecontrib.forests.analysis.super_review import Review
 from orangecontrib.forests.engine.errors import InputError

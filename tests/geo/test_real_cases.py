@@ -7,7 +7,7 @@ import pytest
 import rasterio
 import shapely
 
-from orangecontrib.forests.analysis.presence import held_out_threshold
+from orangecontrib.forests.analysis.thresholds import held_out_threshold
 from orangecontrib.forests.engine.errors import InputError
 from orangecontrib.forests.geo.background import background_points
 from orangecontrib.forests.geo.extraction import extract

@@ -49,6 +49,14 @@ class Shared(WidgetLearnerTestMixin):
         self.click_apply()
         assert self.output("learner").settings == self.widget.LEARNER().settings
 
+    def test_a_changed_setting_is_applied_along_with_a_new_name(self):
+        self.feed(data=IRIS)
+        self.widget.panel.controls["n_estimators"].spin.setValue(7)
+        self.widget.learner_name = "Seven"
+        self.widget.learner_name_changed()
+        self.widget.apply_button.button.click()
+        assert (self.output("model").name, self.output("model").params["n_estimators"]) == ("Seven", 7)
+
     def test_the_chain_in_force_is_shown(self):
         self.feed(data=IRIS)
         assert "one-hot" in self.widget.chain_label.text()

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 from AnyQt.QtCore import Qt
 from AnyQt.QtTest import QTest
-from AnyQt.QtWidgets import QComboBox
+from AnyQt.QtWidgets import QComboBox, QPushButton
 from Orange.regression import LinearRegressionLearner
 
 from orangecontrib.forests.geo.crs import crs_code
@@ -273,6 +273,9 @@ class TestPredictMap(MapCase):
         self.widget.commit.now()
         self.widget.cancel_button.click()
         assert self.output("rasters") is None
+        (apply,) = [each for each in self.widget.findChildren(QPushButton) if each.text() == "Apply"]
+        apply.click()
+        assert len(self.cells()) == 400
 
 
 class TestMapView(MapCase):

@@ -16,7 +16,7 @@ from Orange.widgets.model.owloadmodel import OWLoadModel
 from Orange.widgets.model.owsavemodel import OWSaveModel
 from Orange.widgets.model.owstack import OWStackedLearner
 
-from orangecontrib.forests.analysis.scoring import from_results
+from orangecontrib.forests.analysis.results import from_results
 from orangecontrib.forests.learners import BoostedLearner, ForestLearner
 from tests.support import table_of
 from tests.widgets.base import TIMEOUT, WidgetCase

@@ -19,50 +19,15 @@ from ..engine.errors import InputError, require_memory
 from ..engine.work import Progress, blocks, in_parallel, part, silent
 from ..learners.matching import read_variables
 from ..learners.model import EnsembleModel
-from ..learners.tables import groups_of, rows_with_target, value_ranges
-from .ranges import seen_categories, training_figures
-from .scoring import training_table, variables_of
+from ..learners.tables import groups_of, rows_with_target
+from .frames import NO_YES
+from .models import training_table, variables_of
+from .ranges import Ranges, out_of_range_column, training_ranges, with_new_categories
 
 #: Pairs of training rows that are compared. Beyond that, the mean and the threshold come from a sample of rows.
 _PAIRS = 2 * 10**8
 #: With more columns than this, a tree of the training rows is slower than comparing with them all.
 _TREE_COLUMNS = 15
-
-APPLICABLE = ("no", "yes")
-IN_RANGE = "(none)"
-
-
-@dataclass(frozen=True)
-class Ranges:
-    """The values that each variable had in training."""
-
-    limits: Array  # the lowest and the highest
-    seen: dict[int, Array]  # by categorical variable, its categories
-
-    @classmethod
-    def of(cls, x: Array, categorical: Array) -> "Ranges":
-        return cls(
-            value_ranges(x), {int(i): np.unique(x[:, i][~np.isnan(x[:, i])]) for i in np.flatnonzero(categorical)}
-        )
-
-    def furthest_out(self, x: Matrix, unseen: dict[int, Array] | None = None) -> Array:
-        """For each row, 1 + the variable that is furthest out of its range, relative to that range; 0 if none is.
-
-        A new category is furthest of all. `unseen` marks those that `x` has as missing.
-        """
-        x, (lowest, highest) = dense(x), self.limits
-        found, worst = np.zeros(len(x), np.intp), np.zeros(len(x))
-        for place, column in enumerate(x.T):
-            if place in self.seen:
-                is_new = (~np.isin(column, self.seen[place]) & ~np.isnan(column)) | (unseen or {}).get(place, False)
-                excess = np.where(is_new, np.inf, 0)
-            else:
-                excess = np.maximum(lowest[place] - column, column - highest[place]) / (
-                    highest[place] - lowest[place] or 1e-30
-                )
-            found[excess > worst] = place + 1
-            worst = np.fmax(worst, excess)
-        return found
 
 
 class Dissimilarity:
@@ -149,7 +114,7 @@ class Applicability:
         out_of_range = out_of_range_column(self.variables)
         if self.dissimilarity is None:
             return [out_of_range]
-        return [ContinuousVariable("dissimilarity", 3), DiscreteVariable("applicable", APPLICABLE), out_of_range]
+        return [ContinuousVariable("dissimilarity", 3), DiscreteVariable("applicable", NO_YES), out_of_range]
 
     def assess(
         self, x: Matrix, unseen: dict[int, Array] | None = None, n_jobs: int | None = 1, progress: Progress = silent
@@ -158,23 +123,8 @@ class Applicability:
         out_of_range = self.ranges.furthest_out(x, unseen)
         if self.dissimilarity is None:
             return [out_of_range]
-        if unseen:  # a new category is unlike every known one, whereas a missing one may be any of them
-            x = dense(x).copy()
-            for place, rows in unseen.items():
-                x[rows, place] = -1
-        index = self.dissimilarity.index(x, n_jobs, progress)
+        index = self.dissimilarity.index(with_new_categories(x, unseen or {}), n_jobs, progress)
         return [index, index <= self.dissimilarity.threshold, out_of_range]
-
-
-def out_of_range_column(variables: Sequence[Variable]) -> Variable:
-    """For what `Ranges.furthest_out` finds."""
-    return DiscreteVariable("out_of_range", [IN_RANGE, *(each.name for each in variables)])
-
-
-def training_ranges(model: Model) -> Ranges | None:
-    if (figures := training_figures(model)) is None:
-        return None
-    return Ranges(figures["ranges"], seen_categories(figures, variables_of(model)))
 
 
 def fit_applicability(

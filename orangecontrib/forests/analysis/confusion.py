@@ -15,7 +15,8 @@ from ..engine.work import Progress, silent
 from ..learners import ForestModel
 from ..learners.tables import with_metas
 from .metrics import auc, best_threshold, class_metrics, confusion_counts, overall_metrics, ratio, true_skill
-from .scoring import Scored, describe_out_of_bag, score_data, score_out_of_bag, training_table
+from .models import training_table
+from .scoring import Scored, describe_out_of_bag, score_data, score_out_of_bag
 
 VIEWS = ("Counts", "Share of actual class", "Share of predicted class")
 

@@ -16,7 +16,7 @@ from ..engine.work import Progress, blocks, nth_part, part, silent
 from ..learners import EnsembleModel
 from ..learners.matching import match_names
 from .importance import PERMUTATION, importance, methods_for
-from .scoring import outputs_of
+from .models import outputs_of
 from .subject import Subject, choices_of, prediction_label
 
 _CELLS_AT_ONCE = 2**21
@@ -43,7 +43,8 @@ class Surface:
         return [variable.name for variable in self.variables]
 
 
-def places_of(subject: Subject, names: Sequence[str]) -> list[int]:
+def find_variables(subject: Subject, names: Sequence[str]) -> list[int]:
+    """Their places among the model's."""
     places = match_names(names, [variable.name for variable in subject.variables])
     if unknown := [name for name, place in zip(names, places, strict=True) if place is None]:
         raise InputError(f"The model does not use {listed(unknown)}.")
@@ -126,7 +127,7 @@ def response_curves(
     subject: Subject, names: Sequence[str], n_points: int = 50, n_individual: int = 0, progress: Progress = silent
 ) -> list[Curve]:
     """A curve for each named variable, with those of up to `n_individual` single rows."""
-    grids = {place: grid_of(subject, place, n_points) for place in places_of(subject, names)}
+    grids = {place: grid_of(subject, place, n_points) for place in find_variables(subject, names)}
     wanted, model, x = [[place] for place in grids], subject.model, subject.x
     means = dependence(model, x, grids, wanted, "mean", part(progress, 0, 0.8))
     curves = [
@@ -143,7 +144,7 @@ def response_curves(
 def response_surface(
     subject: Subject, first: str, second: str, n_points: int = 30, progress: Progress = silent
 ) -> Surface:
-    a, b = places_of(subject, [first, second])
+    a, b = find_variables(subject, [first, second])
     if a == b:
         raise InputError("A heat map needs two different variables.")
     grids = {place: grid_of(subject, place, n_points) for place in (a, b)}

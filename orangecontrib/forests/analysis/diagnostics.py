@@ -6,17 +6,22 @@ import numpy as np
 from Orange.data import Variable
 
 from ..engine.coding import Array
-from ..learners.targets import by_target, decided
+from ..learners.targets import by_target
 from .metrics import class_metrics, confusion_counts, mean_auc, overall_metrics, regression_metrics, true_skill
 
 
-def diagnose(y: Array, outputs: Array, targets: Sequence[Variable], by_class: bool = True) -> dict[str, float]:
-    """`y` is rows by targets. Rows without a prediction are left out. The main score comes second, after the rows."""
+def diagnose(
+    y: Array, outputs: Array, predicted: Array, targets: Sequence[Variable], by_class: bool = True
+) -> dict[str, float]:
+    """`y` and `predicted` are rows by targets. Rows without outputs are left out.
+
+    The main score comes second, after the number of rows.
+    """
     known = ~np.isnan(outputs[:, 0])
     if not known.any():
         return {}
     each = [
-        _figures(y[known, place], own[known], target, by_class and len(targets) == 1)
+        _figures(y[known, place], own[known], predicted[known, place], target, by_class and len(targets) == 1)
         for place, (target, own) in enumerate(zip(targets, by_target(outputs, targets), strict=True))
     ]
     if len(targets) == 1:
@@ -32,14 +37,15 @@ def diagnose(y: Array, outputs: Array, targets: Sequence[Variable], by_class: bo
 
 def score_name(targets: Sequence[Variable]) -> str:
     """The figure by which runs are ranked."""
-    names = list(dict.fromkeys("Accuracy" if target.is_discrete else "R²" for target in targets))
-    return names[0] if len(targets) == 1 else f"Mean {' and '.join(names).replace('A', 'a')}"
+    if len(targets) == 1:
+        return "Accuracy" if targets[0].is_discrete else "R²"
+    return "Mean " + " and ".join(dict.fromkeys("accuracy" if target.is_discrete else "R²" for target in targets))
 
 
-def _figures(y: Array, outputs: Array, target: Variable, by_class: bool) -> dict[str, float]:
+def _figures(y: Array, outputs: Array, predicted: Array, target: Variable, by_class: bool) -> dict[str, float]:
     if not target.is_discrete:
-        return regression_metrics(y, outputs[:, 0])
-    counts = confusion_counts(y, decided(outputs, target), len(target.values))
+        return regression_metrics(y, predicted)
+    counts = confusion_counts(y, predicted, len(target.values))
     figures = overall_metrics(counts) | {"AUC": mean_auc(y, outputs)}
     if len(counts) == 2:
         figures["TSS"] = true_skill(counts)

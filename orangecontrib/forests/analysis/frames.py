@@ -7,6 +7,8 @@ import pandas as pd
 from Orange.data import ContinuousVariable, Domain, StringVariable, Table
 from Orange.data.util import get_unique_names_duplicates
 
+NO_YES = ("no", "yes")
+
 
 def as_table(frame: pd.DataFrame, name: str) -> Table:
     """Numeric columns become attributes; text columns and a named index become metas."""
@@ -35,7 +37,11 @@ def as_text(value: Any) -> str:
         return ""
     if abs(number) < 1e15 and (number.is_integer() or abs(number) >= 1000):
         return f"{number:,.0f}"
-    return f"{number:.3f}" if 0.01 <= abs(number) < 10 else f"{number:.4g}" if abs(number) >= 10 else f"{number:.2g}"
+    if abs(number) >= 1e15:
+        return f"{number:.4g}"
+    if abs(number) >= 10:
+        return f"{number:#.4g}".rstrip(".")
+    return f"{number:.3f}" if abs(number) >= 0.01 else f"{number:.2g}"
 
 
 def printable(frame: pd.DataFrame) -> str:

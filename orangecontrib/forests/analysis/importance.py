@@ -1,6 +1,7 @@
 """Which of the user's variables a model relies on."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -18,13 +19,15 @@ from ..engine.work import Progress, nth_part, silent
 from ..learners import BoostedModel, EnsembleModel, ForestModel
 from ..learners.figures import mean_and_error
 from ..learners.targets import as_engine_target
-from .scoring import Labelled, outputs_of, read_labelled, training_table, variables_of
+from .models import outputs_of, training_table, variables_of
+from .scoring import Labelled, read_labelled
 
 PERMUTATION, OVER_RUNS = "permutation", "runs"
 METHODS = {
     PERMUTATION: "Permutation",
     OVER_RUNS: "Permutation by run",
     "impurity": "Impurity",
+    "splits": "Number of splits",
     "gain": "Gain",
     "weight": "Weight",
     "cover": "Cover",
@@ -32,8 +35,10 @@ METHODS = {
 SCALES = ("Raw", "Percent of total", "Largest = 100")
 MAX_GROUPED = 10_000
 
+_OF_BOOSTING = ("gain", "weight", "cover")
 _MEANINGS = {
     "impurity": ("Decrease in impurity", "How much purer the splits on each variable made the training rows."),
+    "splits": ("Number of splits", "How often each variable is split on."),
     "gain": ("Total gain", "How much the splits on each variable reduced the training loss."),
     "weight": ("Number of splits", "How often each variable is split on."),
     "cover": ("Total cover", "How many training rows (as a sum of hessians) pass the splits on each variable."),
@@ -50,6 +55,7 @@ class Importance:
     description: str
     saw_rows: bool = False
     runs: Array | None = None  # runs by groups
+    beside: Mapping[str, Array] = field(default_factory=dict)  # further measures, unscaled
 
     def factor(self, scale: str) -> float:
         whole = np.maximum(self.scores, 0).sum() if scale == SCALES[1] else self.scores.max()
@@ -72,6 +78,7 @@ class Importance:
             "Importance": self.scores[self.group_of] * factor,
             "Standard error": self.errors[self.group_of] * factor,
             "Rank": ranks,
+            **self.beside,
         }
         frame = pd.DataFrame(columns, pd.Index([variable.name for variable in self.variables], name="Variable"))
         if len(self.scores) < len(self.variables):
@@ -88,7 +95,7 @@ def methods_for(model: Model, data: Table | None = None) -> list[str]:
     """The measures that apply, the default first."""
     if not isinstance(model, EnsembleModel):
         return [PERMUTATION]
-    own = ["gain", "weight", "cover"] if isinstance(model, BoostedModel) else ["impurity"]
+    own = list(_OF_BOOSTING) if isinstance(model, BoostedModel) else ["impurity", "splits"]
     can_shuffle = data is not None or model.source is not None or model.has("permutation")
     return [OVER_RUNS] * model.has("run_importances") + ([PERMUTATION, *own] if can_shuffle else [*own, PERMUTATION])
 
@@ -160,10 +167,17 @@ def _unit(model: Model) -> str:
 
 
 def _from_splits(model: EnsembleModel, method: str) -> Importance:
-    scores, variables, sources = model.figure(method), model.domain.attributes, model.sources_of_columns()
-    if sources is not None:
-        scores, variables = np.bincount(sources, scores, len(model.variables)), model.variables
-    return Importance(variables, np.arange(len(scores)), scores, np.full(len(scores), np.nan), *_MEANINGS[method])
+    sources = model.sources_of_columns()
+    variables = model.domain.attributes if sources is None else model.variables
+
+    def measure(name: str) -> Array:
+        is_count, n_columns = name == "splits", len(model.domain.attributes)
+        scores = np.bincount(model.packed.nodes["feature"], None, n_columns) if is_count else model.figure(name)
+        return scores if sources is None else np.bincount(sources, scores, len(variables))
+
+    beside = {METHODS[name]: measure(name) for name in _OF_BOOSTING if method in _OF_BOOSTING}
+    groups, errors = np.arange(len(variables)), np.full(len(variables), np.nan)
+    return Importance(variables, groups, measure(method), errors, *_MEANINGS[method], beside=beside)
 
 
 def score_falls(

@@ -10,7 +10,7 @@ from Orange.base import Model
 
 from ..engine.coding import Array
 from ..engine.work import Progress, silent
-from .curves import dependence, grid_of, is_walked, places_of
+from .curves import dependence, find_variables, grid_of, is_walked
 from .metrics import ratio
 from .subject import Subject, additive_scale, possible_outputs, prediction_label
 
@@ -43,7 +43,7 @@ class Interactions:
 def interactions(subject: Subject, names: Sequence[str], progress: Progress = silent) -> Interactions:
     """Every pair of the named variables, of which there must be two or more."""
     n_points, n_rows = (20, 500) if is_walked(subject.model) else (8, 100)
-    places, model = list(dict.fromkeys(places_of(subject, names))), subject.model
+    places, model = list(dict.fromkeys(find_variables(subject, names))), subject.model
     grids, cells = {}, {}
     for place in places:
         grids[place], cells[place] = _snapped(subject, place, n_points)

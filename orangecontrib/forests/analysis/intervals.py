@@ -35,11 +35,8 @@ def bound_columns(bounds: Array, level: float) -> list[tuple[Variable, Array]]:
 
 def coverage(bounds: Array, observed: Array) -> float:
     known = ~np.isnan(bounds[:, 0] + observed)
-    return (
-        float(np.mean((bounds[known, 0] <= observed[known]) & (observed[known] <= bounds[known, 1])))
-        if known.any()
-        else np.nan
-    )
+    (low, high), observed = bounds[known].T, observed[known]
+    return float(np.mean((low <= observed) & (observed <= high))) if known.any() else np.nan
 
 
 def calibration_coverage(model: EnsembleModel, level: float, progress: Progress = silent) -> str:
@@ -48,10 +45,8 @@ def calibration_coverage(model: EnsembleModel, level: float, progress: Progress 
         share, rows = np.interp(level, COVERAGE_LEVELS, model.figure("oob_coverage", progress)), "out-of-bag"
     elif model.has("residuals"):
         residuals = model.figure("residuals")
-        share, rows = (
-            coverage(np.tile(conformal_quantiles(residuals, np.array(tails(level))), (len(residuals), 1)), residuals),
-            "held-out",
-        )
+        bounds = np.tile(conformal_quantiles(residuals, np.array(tails(level))), (len(residuals), 1))
+        share, rows = coverage(bounds, residuals), "held-out"
     else:
         return ""
     return f"The {100 * level:g}% interval covers {share:.1%} of the {rows} rows that calibrated it."

@@ -7,6 +7,7 @@ import pandas as pd
 from scipy import stats
 
 from ..engine.coding import Array
+from ..learners import presence
 
 
 def confusion_counts(actual: Array, predicted: Array, n_classes: int) -> Array:
@@ -70,13 +71,11 @@ def mean_auc(actual: Array, probabilities: Array) -> float:
 
 def best_threshold(is_positive: Array, scores: Array) -> float:
     """The threshold with the highest TSS, midway between two scores. Rows above it are positive."""
-    values, places = np.unique(scores, return_inverse=True)
-    if len(values) < 2 or is_positive.all() or not is_positive.any():
+    if is_positive.all() or not is_positive.any():
         return 0.5
-    missed = np.bincount(places, is_positive).cumsum() / is_positive.sum()
-    rejected = np.bincount(places, ~is_positive).cumsum() / (~is_positive).sum()
-    best = (rejected - missed)[:-1].argmax()
-    return float(values[best] + values[best + 1]) / 2
+    lowest_positive = presence.best_threshold(is_positive, scores).value
+    lower = scores[scores < lowest_positive]
+    return (lowest_positive + float(lower.max())) / 2 if len(lower) else 0.5
 
 
 def regression_metrics(observed: Array, predicted: Array) -> dict[str, float]:

@@ -9,20 +9,22 @@ import pandas as pd
 from Orange.base import Model
 from Orange.data import ContinuousVariable, DiscreteVariable, Table, Variable
 
-from ..engine.coding import Array, dense
+from ..engine.coding import Array
 from ..engine.errors import InputError
 from ..engine.work import Progress, part, silent
 from ..learners import EnsembleModel
 from ..learners.matching import read_variables
 from ..learners.tables import with_metas
-from ..learners.targets import by_target, decided
-from .applicability import fit_applicability, out_of_range_column, training_ranges
+from ..learners.targets import by_target
+from .applicability import fit_applicability
+from .frames import NO_YES
 from .intervals import bound_columns, calibration_coverage, coverage, tails
-from .ranges import range_table
-from .scoring import outputs_of, own_decisions, read_target, training_table, variables_of
+from .models import decisions_of, outputs_of, training_table, variables_of
+from .ranges import out_of_range_column, range_table, training_ranges, with_new_categories
+from .scoring import read_target
+from .thresholds import threshold_for
 
 Columns = list[tuple[Variable, Array]]
-NO_YES = ("no", "yes")
 
 
 @dataclass(frozen=True)
@@ -38,19 +40,21 @@ def suffix_for(target: Variable, targets: Sequence[Variable]) -> str:
     return f"_{target.name}" if len(targets) > 1 else ""
 
 
-def prediction_columns(outputs: Array, targets: Sequence[Variable], all_probabilities: bool) -> Columns:
+def prediction_columns(
+    outputs: Array, predicted: Array, targets: Sequence[Variable], all_probabilities: bool
+) -> Columns:
     columns: Columns = []
-    for target, own in zip(targets, by_target(outputs, targets), strict=True):
+    for target, own, values in zip(targets, by_target(outputs, targets), predicted.T, strict=True):
         suffix = suffix_for(target, targets)
-        columns.append((target.copy(compute_value=None, name=f"prediction{suffix}"), decided(own, target)))
-        if target.is_continuous and not target.is_time:
-            columns[-1] = ContinuousVariable(f"prediction{suffix}"), own[:, 0]
-        elif target.is_discrete and all_probabilities:
+        name, is_number = f"prediction{suffix}", target.is_continuous and not target.is_time
+        columns.append((ContinuousVariable(name) if is_number else target.copy(compute_value=None, name=name), values))
+        if target.is_discrete and all_probabilities:
             columns += [
                 (ContinuousVariable(f"probability{suffix}_{label}"), own[:, k]) for k, label in enumerate(target.values)
             ]
         elif target.is_discrete:
-            columns.append((ContinuousVariable(f"probability{suffix}"), own.max(axis=1)))
+            chances = own[np.arange(len(own)), np.nan_to_num(values).astype(np.intp)]
+            columns.append((ContinuousVariable(f"probability{suffix}"), np.where(np.isnan(values), np.nan, chances)))
     return columns
 
 
@@ -62,15 +66,27 @@ def predict_table(
     level: float | None = None,
     applicability: bool = False,
     progress: Progress = silent,
+    threshold: float | None = None,
 ) -> Predictions:
-    """For any Orange model. `chosen` names the table's column for some of the model's variables."""
+    """For any Orange model. `chosen` names the table's column for some of the model's variables.
+
+    `threshold` is the probability from which presence, or else the second of two classes, is predicted.
+    """
     if not len(table):
         raise InputError("The data has no rows.")
-    reading, notes, warnings = read_variables(variables_of(model), table, chosen), [], []
-    outputs = outputs_of(model, reading.x, part(progress, 0, 0.3))
-    columns = prediction_columns(outputs, model.domain.class_vars, all_probabilities)
-    if model.domain.has_discrete_class and not isinstance(model, EnsembleModel):
-        columns[0] = columns[0][0], own_decisions(model, reading.x)
+    reading = read_variables(variables_of(model), table, chosen)
+    outputs = outputs_of(model, reading.x, part(progress, 0, 0.25))
+    predicted, warnings = decisions_of(model, reading.x, outputs), []
+    try:
+        cut, notes = threshold_for(model, threshold, None, part(progress, 0.25, 0.3))
+    except InputError as refusal:
+        if threshold is not None:
+            raise
+        cut, notes, warnings = None, [], [f"Presence is predicted only where it is the likelier class. {refusal}"]
+    if cut is not None:
+        positive, least = cut
+        predicted[:, 0] = np.where(outputs[:, positive] >= least, positive, 1 - positive)
+    columns = prediction_columns(outputs, predicted, model.domain.class_vars, all_probabilities)
     if level is not None:
         if not isinstance(model, EnsembleModel):
             raise InputError("Intervals need a model from Random Forest or Boosted Trees.")
@@ -98,11 +114,7 @@ def predict_table(
             columns += list(zip(area.outputs, found, strict=True))[:2]
             notes.append(f"Rows inside the area of applicability: {np.count_nonzero(found[1]):,}.")
 
-    x = reading.x
-    if any(rows.any() for rows in reading.foreign.values()):  # so that new categories count against the overlap
-        x = dense(x).copy()
-        for place, rows in reading.foreign.items():
-            x[rows, place] = -1
+    x = with_new_categories(reading.x, reading.foreign)  # they count against the overlap
     result = with_metas(table, columns)
     added = result.domain.metas[len(table.domain.metas) :]
     return Predictions(

@@ -19,6 +19,7 @@ from ..engine.work import Progress, nth_part, part, silent
 from ..learners import ForestLearner, ForestModel
 from ..learners.matching import refuse_infinite
 from ..learners.tables import with_metas
+from .models import target_values
 
 MAX_MATRIX_ROWS = 20_000
 SCORE, SUGGESTION, N_IMPUTED = "Outlier score", "Neighbours' class", "Imputed values"
@@ -150,7 +151,7 @@ def _filled(neighbours: Neighbours, variable: Variable, values: Array, progress:
 def impute_targets(found: Proximity, progress: Progress = silent) -> Array:
     """Rows by targets, with the gaps filled from each row's neighbours."""
     targets = found.table.domain.class_vars
-    y = refuse_infinite(dense(found.table.Y).reshape(len(found.table), len(targets)).copy(), targets)
+    y = refuse_infinite(target_values(found.table).copy(), targets)
     for place, target in enumerate(targets):
         y[:, place] = _filled(found.neighbours, target, y[:, place], nth_part(progress, place, len(targets)))
     return y
@@ -218,4 +219,4 @@ def annotated(
 def _gaps(table: Table) -> Array:
     x = table.X
     in_x = dense((x != x).sum(axis=1)).ravel() if sp.issparse(x) else np.isnan(x).sum(axis=1)
-    return in_x + np.isnan(dense(table.Y)).reshape(len(table), -1).sum(axis=1)
+    return in_x + np.isnan(target_values(table)).sum(axis=1)

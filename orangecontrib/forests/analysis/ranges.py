@@ -1,9 +1,12 @@
 """Each variable's range in training, beside its range in other rows. Trees cannot extrapolate."""
 
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
 import numpy as np
 import pandas as pd
 from Orange.base import Model
-from Orange.data import Variable
+from Orange.data import DiscreteVariable, Variable
 
 from ..engine.coding import Array, Matrix, dense
 from ..learners import EnsembleModel
@@ -12,20 +15,71 @@ from ..learners.matching import read_variables
 from ..learners.tables import MOSTLY_SAME, value_ranges
 from .frames import as_text
 from .metrics import ratio
-from .scoring import training_table, variables_of
+from .models import training_table, variables_of
 
 _NEEDED = ("ranges", "commonest_shares", "seen_levels")
+IN_RANGE = "(none)"
+
+
+@dataclass(frozen=True)
+class Ranges:
+    """The values that each variable had in training."""
+
+    limits: Array  # the lowest and the highest
+    seen: dict[int, Array]  # by categorical variable, its categories
+
+    @classmethod
+    def of(cls, x: Array, categorical: Array) -> "Ranges":
+        return cls(
+            value_ranges(x), {int(i): np.unique(x[:, i][~np.isnan(x[:, i])]) for i in np.flatnonzero(categorical)}
+        )
+
+    def furthest_out(self, x: Matrix, unseen: dict[int, Array] | None = None) -> Array:
+        """For each row, 1 + the variable that is furthest out of its range, relative to that range; 0 if none is.
+
+        A new category is furthest of all. `unseen` marks those that `x` has as missing.
+        """
+        x, (lowest, highest) = dense(x), self.limits
+        found, worst = np.zeros(len(x), np.intp), np.zeros(len(x))
+        for place, column in enumerate(x.T):
+            if place in self.seen:
+                is_new = (~np.isin(column, self.seen[place]) & ~np.isnan(column)) | (unseen or {}).get(place, False)
+                excess = np.where(is_new, np.inf, 0)
+            else:
+                excess = np.maximum(lowest[place] - column, column - highest[place]) / (
+                    highest[place] - lowest[place] or 1e-30
+                )
+            found[excess > worst] = place + 1
+            worst = np.fmax(worst, excess)
+        return found
+
+
+def out_of_range_column(variables: Sequence[Variable]) -> Variable:
+    """For what `Ranges.furthest_out` finds."""
+    return DiscreteVariable("out_of_range", [IN_RANGE, *(each.name for each in variables)])
+
+
+def training_ranges(model: Model) -> Ranges | None:
+    if (figures := training_figures(model)) is None:
+        return None
+    return Ranges(figures["ranges"], seen_categories(figures, variables_of(model)))
+
+
+def with_new_categories(x: Matrix, foreign: Mapping[int, Array]) -> Matrix:
+    """New categories are read as missing. Here they become -1, which is unlike every known one."""
+    if any(rows.any() for rows in foreign.values()):
+        x = dense(x).copy()
+        for place, rows in foreign.items():
+            x[rows, place] = -1
+    return x
 
 
 def training_figures(model: Model) -> Figures | None:
     if isinstance(model, EnsembleModel):
         return {name: model.figure(name) for name in (*_NEEDED, "validation_ranges") if model.has(name)}
-    table = training_table(model)
-    return (
-        None
-        if table is None
-        else describe_rows(read_variables(variables_of(model), table).x, np.zeros(1), variables_of(model))
-    )
+    if (table := training_table(model)) is None:
+        return None
+    return describe_rows(read_variables(variables_of(model), table).x, np.zeros(1), variables_of(model))
 
 
 def seen_categories(figures: Figures, variables: tuple[Variable, ...]) -> dict[int, Array]:

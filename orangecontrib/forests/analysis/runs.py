@@ -9,7 +9,7 @@ import pandas as pd
 from Orange.base import Learner, Model
 from Orange.data import Table
 
-from ..engine.coding import Array, dense
+from ..engine.coding import Array
 from ..engine.errors import InputError
 from ..engine.work import Progress, nth_part, stages
 from ..learners import EnsembleLearner, EnsembleModel, ForestModel
@@ -17,7 +17,7 @@ from ..learners.matching import read_variables
 from .diagnostics import diagnose, score_name
 from .importance import score_falls
 from .intervals import tails
-from .scoring import outputs_of, variables_of
+from .models import decisions_of, outputs_of, target_values, variables_of
 from .splits import Splits
 
 _KEPT_MODELS = 5  # of more runs, one of ours is trained again when it is wanted
@@ -27,6 +27,7 @@ _KEPT_MODELS = 5  # of more runs, one of ours is trained again when it is wanted
 class Run:
     rows: Array  # those that validate
     outputs: Array
+    predicted: Array  # rows by targets
     bounds: Array | None  # a forest's intervals, if asked for
     importances: dict[str, float]  # by permutation, if asked for
     model: Model | None
@@ -41,12 +42,12 @@ class Runs:
 
     @cached_property
     def y(self) -> Array:
-        """Rows by targets."""
-        return dense(self.table.Y).reshape(len(self.table), -1)
+        return target_values(self.table)
 
     @cached_property
     def scores(self) -> pd.DataFrame:
-        figures = [diagnose(self.y[run.rows], run.outputs, self.table.domain.class_vars, False) for run in self.each]
+        targets = self.table.domain.class_vars
+        figures = [diagnose(self.y[run.rows], run.outputs, run.predicted, targets, False) for run in self.each]
         numbers = [str(number + 1) for number in range(len(self.each))]
         return pd.DataFrame(figures, pd.Index(numbers, name="Fold" if self.splits.is_partition else "Run"))
 
@@ -68,6 +69,10 @@ class Runs:
     @cached_property
     def outputs(self) -> Array:
         return np.concatenate([run.outputs for run in self.reported])
+
+    @cached_property
+    def predicted(self) -> Array:
+        return np.concatenate([run.predicted for run in self.reported])
 
     def median_model(self, progress: Progress) -> Model:
         run = self.each[self.median]
@@ -96,11 +101,13 @@ def run_splits(
                 bounds = model.quantiles(x, tails(level), predicting)
         if shuffle and isinstance(model, EnsembleModel):
             with suppress(InputError):  # the target may be the same in all of a few rows
-                y, alone = dense(test.Y).reshape(len(rows), -1), np.arange(len(model.variables))
+                y, alone = target_values(test), np.arange(len(model.variables))
                 falls = score_falls(model, x, y, alone, 2, predicting).mean(axis=0)
                 importances = {variable.name: fall for variable, fall in zip(model.variables, falls, strict=True)}
         is_kept = len(splits.tests) <= _KEPT_MODELS or not isinstance(model, EnsembleModel)
-        runs.append(Run(rows, outputs, bounds, importances, model if is_kept else None))
+        runs.append(
+            Run(rows, outputs, decisions_of(model, x, outputs), bounds, importances, model if is_kept else None)
+        )
     return Runs(table, learner, splits, runs)
 
 

@@ -23,7 +23,8 @@ def tunable(learner: EnsembleLearner, n_columns: int) -> dict[str, tuple[float, 
     space = {name: parameter.search for name, parameter in learner.declared().items() if parameter.search}
     if "max_features" in space:
         step = max(1, round(min(n_columns, 10 * math.isqrt(n_columns)) / 5))
-        space["max_features"] = (min(step, math.isqrt(n_columns)), min(n_columns, 6 * step), step)
+        low, high = min(step, math.isqrt(n_columns)), min(n_columns, 6 * step)
+        space["max_features"] = (low, high - (high - low) % step, step)
     return space
 
 

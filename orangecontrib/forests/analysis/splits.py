@@ -6,11 +6,12 @@ import numpy as np
 import scipy.sparse as sp
 from Orange.data import Table
 
-from ..engine.coding import Array, dense
+from ..engine.coding import Array
 from ..engine.errors import InputError, listed
 from ..engine.holdout import hold_out
 from ..engine.training import number_groups
 from ..learners.tables import groups_of
+from .models import target_values
 from .places import block_numbers, places_of, suggested_block_size
 
 HOLD_OUT, FOLDS, GROUPS, BLOCKS = "Hold out", "Cross-validation", "By group column", "Spatial blocks"
@@ -72,7 +73,7 @@ def k_folds(y: Array, classifies: bool, groups: Array | None, k: int, seed: int)
 def split(table: Table, scheme: Scheme) -> Splits:
     """Every row of the table must have a target. With several, the first is stratified."""
     target = table.domain.class_vars[0]
-    y, groups = dense(table.Y).reshape(len(table), -1)[:, 0], groups_of(table)
+    y, groups = target_values(table)[:, 0], groups_of(table)
     kept = "" if groups is None else ", keeping related rows together"
     if scheme.method == HOLD_OUT:
         if not 0 <= scheme.share <= 0.5 or not 1 <= scheme.n_runs <= MAX_RUNS:

@@ -12,7 +12,7 @@ from ..engine.coding import Array, Matrix, dense
 from ..engine.errors import InputError, listed, require_memory
 from ..learners import BoostedModel, EnsembleModel
 from ..learners.matching import read_variables
-from .scoring import training_table, variables_of
+from .models import training_table, variables_of
 
 
 @dataclass(frozen=True)

@@ -17,8 +17,8 @@ from ..engine.work import Cancelled, Progress, blocks, nth_part, part, silent
 from ..learners import EnsembleLearner, EnsembleModel
 from ..learners.matching import MismatchError, read_variables, refuse_infinite
 from ..learners.tables import rows_with_target
+from ..learners.targets import decided
 from .regions import Cut, best_members, find_regions, region_numbers
-from .scoring import decided
 from .splits import FOLDS, Scheme, split
 
 MEAN, WEIGHTS, REGIONS = "mean", "weights", "regions"

@@ -1,7 +1,6 @@
 """A super model beside its members, on rows that none of them trained on."""
 
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -12,9 +11,11 @@ from Orange.evaluation import Results
 from ..engine.coding import Array
 from ..engine.work import Progress, part, silent
 from ..learners.tables import with_metas
+from ..learners.targets import decided
 from .metrics import mean_auc, regression_metrics
 from .regions import describe_regions, region_numbers
-from .scoring import Scored, as_results, decided
+from .results import as_results
+from .scoring import Scored
 from .super_model import SuperLearner, SuperModel, Trial, disagreement
 
 
@@ -73,7 +74,7 @@ class Review:
 
     def results(self) -> Results:
         trial, target = self.trial, self.model.domain.class_var
-        rows, ends = np.concatenate(trial.folds), np.cumsum([0, *map(len, trial.folds)])
+        rows = np.concatenate(trial.folds)
         classes, description = target.values if target.is_discrete else (), f"Held-out rows of {trial.description}"
         scored = [
             Scored(
@@ -88,4 +89,4 @@ class Review:
             )
             for name, each in zip(self.names, self.outputs[:, rows], strict=True)
         ]
-        return as_results(scored, [slice(start, end) for start, end in pairwise(ends)])
+        return as_results(scored, [len(fold) for fold in trial.folds])

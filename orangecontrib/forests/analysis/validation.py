@@ -18,14 +18,17 @@ from ..learners import BoostedModel, EnsembleModel, ForestModel
 from ..learners.matching import read_variables
 from ..learners.tables import rows_with_target, value_ranges, with_metas
 from ..learners.targets import decisions
-from .diagnostics import diagnose
+from .diagnostics import diagnose, score_name
+from .frames import NO_YES, as_text
 from .intervals import bound_columns, coverage, tails, with_residuals
 from .metrics import ratio
+from .models import decisions_of, outputs_of, variables_of
 from .places import has_places
-from .predictions import NO_YES, Columns, prediction_columns, suffix_for
+from .predictions import Columns, prediction_columns, suffix_for
 from .ranges import range_table
+from .results import as_results
 from .runs import Runs, run_splits, train
-from .scoring import Scored, as_results, outputs_of, variables_of
+from .scoring import Scored
 from .splits import BLOCKS, FOLDS, Scheme, Splits, split
 
 TRAINING, OUT_OF_BAG, VALIDATION = "Training", "Out of bag", "Validation"
@@ -71,13 +74,13 @@ def validate(
     rival_runs = {name: run_splits(table, learner, rival, on_rivals) for name, rival in rivals.items()}
     model, held = runs.median_model(on_model), runs.each[runs.median].rows
     x = read_variables(variables_of(model), table).x
-    columns, outputs = _on_training_rows(model, x, runs, on_model)
-    outputs[runs.rows] = runs.outputs
+    columns, outputs, predicted = _on_training_rows(model, x, runs, on_model)
+    outputs[runs.rows], predicted[runs.rows] = runs.outputs, runs.predicted
     for name, each in ({VALIDATION: runs} | rival_runs).items():
-        columns[name] = diagnose(each.y[each.rows], each.outputs, targets)
+        columns[name] = diagnose(each.y[each.rows], each.outputs, each.predicted, targets)
 
-    added = _role_columns(runs, rivals) + prediction_columns(outputs, targets, all_probabilities)
-    added += _error_columns(runs, outputs)
+    added = _role_columns(runs, rivals) + prediction_columns(outputs, predicted, targets, all_probabilities)
+    added += _error_columns(runs, predicted)
     if level is not None and isinstance(model, EnsembleModel):
         try:
             bounds = _bounds(model, x, outputs, runs, level, on_bounds)
@@ -101,10 +104,23 @@ def validate(
         diagnostics=pd.DataFrame({name: pd.Series(column) for name, column in columns.items() if column}, measures),
         ranges=range_table(model, validation=x[held] if len(held) else None),
         observed=runs.y[plotted],
-        predicted=decisions(outputs[plotted], targets),
-        description=" Compared with ".join(each.description for each in (splits, *rivals.values())),
+        predicted=predicted[plotted],
+        description=" Compared with ".join(each.description for each in (splits, *rivals.values())) + _spread(runs),
         warnings=warnings,
     )
+
+
+def _spread(runs: Runs) -> str:
+    """How much the score depends on the split."""
+    name = score_name(runs.table.domain.class_vars)
+    if len(runs.each) < 2 or not len(scores := runs.scores[name].dropna()):
+        return ""
+    shown = (
+        "over the folds. Diagnostics pools them"
+        if runs.splits.is_partition
+        else "over the runs. Diagnostics shows the median run"
+    )
+    return f"\n{name} ranges from {as_text(scores.min())} to {as_text(scores.max())} {shown}."
 
 
 def _rival_splits(table: Table, scheme: Scheme, warnings: list[str]) -> dict[str, Splits]:
@@ -134,16 +150,18 @@ def _has_out_of_bag(model: Model, runs: Runs) -> bool:
 
 def _on_training_rows(
     model: Model, x: Matrix, runs: Runs, progress: Progress
-) -> tuple[dict[str, dict[str, float]], Array]:
-    """The figures, and every row's outputs: out of bag wherever there are such."""
+) -> tuple[dict[str, dict[str, float]], Array, Array]:
+    """The figures, and every row's outputs and predictions: out of bag wherever there are such."""
     rows, targets = _trained_rows(runs), runs.table.domain.class_vars
     outputs = outputs_of(model, x, progress)
-    columns = {TRAINING: diagnose(runs.y[rows], outputs[rows], targets)}
+    predicted = decisions_of(model, x, outputs)
+    columns = {TRAINING: diagnose(runs.y[rows], outputs[rows], predicted[rows], targets)}
     if _has_out_of_bag(model, runs):
         found = model.out_of_bag(progress)
-        columns[OUT_OF_BAG] = diagnose(runs.y[rows], found.predictions, targets)
+        columns[OUT_OF_BAG] = diagnose(runs.y[rows], found.predictions, decisions(found.predictions, targets), targets)
         outputs[rows[found.covered]] = found.predictions[found.covered]
-    return columns, outputs
+        predicted = decisions(outputs, targets)
+    return columns, outputs, predicted
 
 
 def _role_columns(runs: Runs, rivals: dict[str, Splits]) -> Columns:
@@ -160,20 +178,16 @@ def _role_columns(runs: Runs, rivals: dict[str, Splits]) -> Columns:
     return columns
 
 
-def _error_columns(runs: Runs, outputs: Array) -> Columns:
+def _error_columns(runs: Runs, predicted: Array) -> Columns:
     targets, columns = runs.table.domain.class_vars, []
-    for target, observed, predicted in zip(targets, runs.y.T, decisions(outputs, targets).T, strict=True):
-        suffix, residuals = suffix_for(target, targets), observed - predicted
+    for target, residuals in zip(targets, (runs.y - predicted).T, strict=True):
+        suffix = suffix_for(target, targets)
         if target.is_discrete:
             columns.append((DiscreteVariable(f"correctly_classified{suffix}", NO_YES), residuals == 0))
         else:
+            standardised = ratio(residuals - residuals.mean(), residuals.std(ddof=1))
             columns.append((ContinuousVariable(f"residual{suffix}"), residuals))
-            columns.append(
-                (
-                    ContinuousVariable(f"standardised_residual{suffix}"),
-                    ratio(residuals - residuals.mean(), residuals.std(ddof=1)),
-                )
-            )
+            columns.append((ContinuousVariable(f"standardised_residual{suffix}"), standardised))
     return columns
 
 
@@ -230,9 +244,8 @@ def _results(runs: Runs) -> Results | None:
         rows=runs.rows,
         classes=target.values if target.is_discrete else (),
         actual=runs.y[runs.rows, 0],
-        predicted=decisions(runs.outputs, [target])[:, 0],
+        predicted=runs.predicted[:, 0],
         probabilities=runs.outputs if target.is_discrete else None,
         description=f"{len(runs.rows):,} validation rows. {runs.splits.description}",
     )
-    ends = np.cumsum([0, *(len(run.rows) for run in runs.reported)])
-    return as_results([scored], list(map(slice, ends, ends[1:])))
+    return as_results([scored], [len(run.rows) for run in runs.reported])

@@ -75,12 +75,12 @@ def parser() -> argparse.ArgumentParser:
     predict.add_argument("--interval", type=float, metavar="LEVEL", help="add bounds, such as 0.9")
     predict.add_argument("--probabilities", action="store_true", help="add the probability of every class")
     predict.add_argument("-o", "--output", required=True, metavar="OUT", help=f"{_TABLE_OR_FEATURES}, or a .tif map")
+    predict.add_argument(
+        "--threshold", type=float, metavar="P", help="predict presence, or the second class, from this probability"
+    )
     maps = predict.add_argument_group("for maps")
     _names(maps, "--constant", "hold a variable that has no raster at one value", "VARIABLE=VALUE")
     maps.add_argument("--area", metavar="FILE", help="polygons to keep the map to")
-    maps.add_argument(
-        "--threshold", type=float, metavar="P", help="map presence, or the second class, from this probability"
-    )
     maps.add_argument("--applicability", action="store_true", help="add which variable is out of range")
     maps.add_argument(
         "--training", metavar="FILE", help="the extracted training table, to add the area of applicability too"

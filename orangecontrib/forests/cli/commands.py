@@ -22,7 +22,7 @@ from ..learners.writing import write_table
 from . import maps
 from .terminal import check_output, concerning, pairs, parameters, progress_bar, warn
 
-_FOR_MAPS = ("constant", "area", "threshold", "applicability", "training", "cell_size")
+_FOR_MAPS = ("constant", "area", "applicability", "training", "cell_size")
 
 
 def learner_of(options: Namespace) -> EnsembleLearner:
@@ -115,7 +115,15 @@ def predict(options: Namespace) -> None:
         if extracts:
             table = maps.extract_for_model(options, table, model, part(progress, 0, 0.5))
         chosen = {name: find_column(table.domain, column).name for name, column in chosen.items()}
-        found = predict_table(model, table, chosen, options.probabilities, options.interval, progress=progress)
+        found = predict_table(
+            model,
+            table,
+            chosen,
+            options.probabilities,
+            options.interval,
+            progress=progress,
+            threshold=options.threshold,
+        )
     if extracts:
         maps.blank_unsampled(found.table, found.added)
     if GEOMETRY_KEY in table.attributes:

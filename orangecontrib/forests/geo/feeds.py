@@ -8,7 +8,7 @@ import pandas as pd
 from Orange.base import Model
 from Orange.data import Variable
 
-from ..analysis.scoring import variables_of
+from ..analysis.models import variables_of
 from ..engine.coding import Array
 from ..engine.errors import InputError, listed
 from ..engine.work import Progress

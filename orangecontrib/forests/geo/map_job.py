@@ -12,7 +12,7 @@ from Orange.base import Model
 from Orange.data import Domain, Table, Variable
 
 from ..analysis.applicability import Applicability
-from ..analysis.scoring import variables_of
+from ..analysis.models import variables_of
 from ..engine.coding import Array, dense
 from ..engine.voting import winners
 from ..engine.work import Cancelled, Progress, blocks, in_parallel, silent

@@ -14,9 +14,10 @@ from affine import Affine
 from Orange.base import Model
 from Orange.data import ContinuousVariable, DiscreteVariable, Table, Variable
 
-from ..analysis.applicability import IN_RANGE, Applicability, fit_applicability
+from ..analysis.applicability import Applicability, fit_applicability
 from ..analysis.intervals import quantile_name, tails
-from ..analysis.presence import held_out_threshold
+from ..analysis.ranges import IN_RANGE
+from ..analysis.thresholds import threshold_for
 from ..engine.coding import Array
 from ..engine.errors import InputError, listed
 from ..engine.work import Progress, part, silent, thread_count
@@ -82,7 +83,7 @@ def predict_map(
 
     levels = _levels(model, interval, part(progress, 0, 0.02))
     trust = fit_applicability(model, training, progress=part(progress, 0.02, 0.04)) if applicability else None
-    cut, notes = _threshold(model, threshold, training, part(progress, 0.04, 0.05))
+    cut, notes = threshold_for(model, threshold, training, part(progress, 0.04, 0.05))
     probabilities = (probabilities or presence_class(model) is not None) and any(
         v.is_discrete for v in model.domain.class_vars
     )
@@ -155,20 +156,6 @@ def _levels(model: Model, interval: float | None, progress: Progress) -> list[fl
     levels = tails(interval)
     model.quantiles(np.zeros((1, len(model.variables))), levels, progress)  # calibrates once, before the threads
     return levels
-
-
-def _threshold(
-    model: Model, given: float | None, training: Table | None, progress: Progress
-) -> tuple[tuple[int, float] | None, list[str]]:
-    presence, targets = presence_class(model), model.domain.class_vars
-    if given is not None:
-        if len(targets) > 1 or not targets[0].is_discrete or len(targets[0].values) != 2 or not 0 <= given <= 1:
-            raise InputError("A threshold is a probability from 0 to 1, for a target with two classes.")
-        return (1 if presence is None else presence, given), []
-    if presence is None:
-        return None, []
-    found = held_out_threshold(model, training, progress)
-    return (presence, found.value), [found.describe()]
 
 
 def _products(model: Model, levels: list[float], probabilities: bool, trust: Applicability | None) -> list[Product]:

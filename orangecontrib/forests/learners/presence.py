@@ -22,7 +22,7 @@ class Threshold(NamedTuple):
 
     def describe(self) -> str:
         return (
-            f"Presence is mapped from a probability of {self.value:.3f}. On held-out rows that finds "
+            f"Presence is predicted from a probability of {self.value:.3f}. On held-out rows that finds "
             f"{self.sensitivity:.0%} of the presences and leaves out {self.specificity:.0%} of the background."
         )
 

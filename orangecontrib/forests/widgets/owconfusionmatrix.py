@@ -15,7 +15,7 @@ from Orange.widgets.widget import Input, Output
 
 from ..analysis.confusion import VIEWS, Confusion, confusion_of
 from ..analysis.frames import as_table
-from ..analysis.scoring import from_results
+from ..analysis.results import from_results
 from .common.base import Findings, ForestWidget, Job
 from .common.controls import button, choice, fill_combo
 from .common.matrix_plot import CHARTS, Cell, MatrixPlot

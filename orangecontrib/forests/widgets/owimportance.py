@@ -12,7 +12,7 @@ from Orange.widgets.widget import AttributeList, Input, Output
 
 from ..analysis.frames import as_table
 from ..analysis.importance import METHODS, PERMUTATION, SCALES, Importance, group_label, importance, methods_for
-from ..analysis.scoring import training_table
+from ..analysis.models import training_table
 from ..engine.coding import Array
 from ..learners.matching import match_inputs
 from .common.base import Findings, ForestWidget, Job

@@ -11,15 +11,16 @@ from Orange.widgets.settings import Setting
 from Orange.widgets.widget import Input, Output
 
 from ..analysis.intervals import cross_fit
+from ..analysis.models import variables_of
 from ..analysis.predictions import Predictions, predict_table
-from ..analysis.scoring import variables_of
+from ..analysis.thresholds import has_two_classes
 from ..engine.errors import InputError
 from ..engine.work import stages
 from ..learners import BoostedModel, EnsembleModel
 from ..learners.matching import columns_of, match_inputs
 from ..learners.writing import as_frame
 from .common.base import Findings, ForestWidget, Job
-from .common.controls import button, interval, switch
+from .common.controls import button, interval, switch, threshold
 from .common.sheet import Cell, Sheet, match_cell
 from .common.views import FrameView, TextLabel, add
 
@@ -46,6 +47,7 @@ class OWPredict(ForestWidget):
     all_probabilities = Setting(False)
     with_intervals = Setting(True)
     level_percent = Setting(90.0)
+    threshold = Setting(0.0, schema_only=True)
     cross_fits = Setting(False)
     applicability = Setting(False)
 
@@ -60,6 +62,7 @@ class OWPredict(ForestWidget):
         self.matches.setMinimumWidth(290)
         self.matches.edited.connect(lambda row, _, column: self.choose(self.matches.rows[row][0].value, column))
         button(box, "Match by Name", "Forget the columns chosen here.", self._forget_choices)
+        threshold(gui.vBox(self.controlArea, "Two classes"), self, self._predict)
         box = gui.vBox(self.controlArea, "Add")
         tip = "Otherwise only the predicted class's."
         switch(box, self, "all_probabilities", "Probabilities of all classes", tip, self._predict)
@@ -110,6 +113,7 @@ class OWPredict(ForestWidget):
         model, data = self._calibrated or self.model, self.data
         has_bounds = isinstance(model, EnsembleModel) and model.domain.has_continuous_class
         self.controls.all_probabilities.setEnabled(model is None or any(t.is_discrete for t in model.domain.class_vars))
+        self.controls.threshold.setEnabled(model is None or has_two_classes(model))
         self.interval_box.setEnabled(model is None or has_bounds)
         self.controls.cross_fits.setEnabled(has_bounds and isinstance(model, BoostedModel) and self.with_intervals)
         if model is None or data is None:
@@ -120,6 +124,7 @@ class OWPredict(ForestWidget):
         crosses = (
             level is not None and self.cross_fits and isinstance(model, BoostedModel) and not model.has("residuals")
         )
+        cut = self.threshold if self.threshold and has_two_classes(model) else None
         chosen, all_probabilities, applicability = self._choices(), self.all_probabilities, self.applicability
 
         def work(job: Job) -> tuple[Any, ...]:
@@ -131,7 +136,7 @@ class OWPredict(ForestWidget):
                     used.quantiles(used.figure("ranges"), [0.5], on_calibration)
             except InputError as refusal:  # the predictions are still worth having
                 wanted, notes = None, [f"There are no intervals. {refusal}"]
-            found = predict_table(used, data, chosen, all_probabilities, wanted, applicability, on_prediction)
+            found = predict_table(used, data, chosen, all_probabilities, wanted, applicability, on_prediction, cut)
             return used, found, as_frame(found.table[:_PREVIEWED], found.added), notes
 
         self.run(work, lambda result: self._show(*result))

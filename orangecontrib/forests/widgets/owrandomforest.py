@@ -6,7 +6,8 @@ from Orange.widgets.utils.owlearnerwidget import OWBaseLearner
 from Orange.widgets.widget import Output
 
 from ..analysis.frames import as_table
-from ..analysis.scoring import as_results, score_out_of_bag
+from ..analysis.results import as_results
+from ..analysis.scoring import score_out_of_bag
 from ..analysis.summary import forest_summary, tree_statistics
 from ..engine.work import Progress
 from ..learners import ForestLearner, ForestModel

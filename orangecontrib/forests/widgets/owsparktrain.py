@@ -9,7 +9,7 @@ from Orange.widgets.settings import Setting
 from Orange.widgets.widget import Input, Output
 
 from ..analysis.frames import as_table
-from ..analysis.scoring import as_results
+from ..analysis.results import as_results
 from ..analysis.summary import characteristics, summarise, tree_statistics
 from ..cluster import SparkTable, Trained, train
 from ..learners import ForestLearner, ForestModel

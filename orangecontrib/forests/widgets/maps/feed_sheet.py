@@ -6,7 +6,7 @@ import pandas as pd
 from Orange.base import Model
 from Orange.data import Variable
 
-from ...analysis.scoring import training_table
+from ...analysis.models import training_table
 from ...geo.feeds import Coordinate, Layer, match_layers
 from ...geo.marks import describe_origin
 from ...learners.matching import kind_of

@@ -12,6 +12,7 @@ from Orange.widgets import gui
 from Orange.widgets.settings import Setting
 from Orange.widgets.widget import Input, MultiInput, Output
 
+from ...analysis.thresholds import has_two_classes
 from ...cluster import Connection, on_spark
 from ...geo import dated
 from ...geo.crs import unit_of
@@ -140,7 +141,7 @@ class OWPredictMap(DraftWidget):
         self.controls.probabilities.setEnabled(
             any(each.is_discrete for each in targets) and presence_class(model) is None
         )
-        self.controls.threshold.setEnabled(len(targets) == 1 and targets[0].is_discrete and len(targets[0].values) == 2)
+        self.controls.threshold.setEnabled(model is not None and has_two_classes(model))
         self.interval_box.setEnabled(isinstance(model, EnsembleModel) and model.domain.has_continuous_class)
         self.dates_box.setVisible(dated.span_of(self.rasters.stack) is not None)
         self.stop()

@@ -1,0 +1,64 @@
+"""Which class is predicted, wherever that is not simply the likeliest."""
+
+import numpy as np
+import pytest
+from Orange.classification import LogisticRegressionLearner, NaiveBayesLearner, ThresholdLearner
+from Orange.data import Table
+from Orange.evaluation import TestOnTestData as OnTestData
+
+from orangecontrib.forests.analysis.confusion import Confusion
+from orangecontrib.forests.analysis.predictions import predict_table
+from orangecontrib.forests.analysis.results import from_results
+from orangecontrib.forests.analysis.splits import Scheme
+from orangecontrib.forests.analysis.thresholds import held_out_threshold
+from orangecontrib.forests.analysis.validation import validate
+from orangecontrib.forests.engine import InputError
+from orangecontrib.forests.learners import ForestLearner
+from tests.support import table_of
+
+HEART = Table("heart_disease")
+
+
+def test_a_threshold_decides_and_the_probability_is_the_predicted_class():
+    model = ForestLearner(20)(HEART)
+    chances, table = model(HEART, 1)[:, 1], predict_table(model, HEART, threshold=0.2).table
+    np.testing.assert_array_equal(table.get_column("prediction"), chances >= 0.2)
+    np.testing.assert_allclose(table.get_column("probability"), np.where(chances >= 0.2, chances, 1 - chances))
+    with pytest.raises(InputError, match="two classes"):
+        predict_table(ForestLearner(3)(Table("iris")), Table("iris"), threshold=0.2)
+
+
+def test_rows_get_the_threshold_for_presence_that_a_map_gets():
+    random = np.random.default_rng(0)
+    x = random.random(600)
+    table = table_of("seen", x=x, seen=np.where(random.random(600) < 0.3 * x**2, "presence", "background"))
+    model = ForestLearner(50, min_samples_leaf=30)(table)
+    found, chances = predict_table(model, table), model(table, 1)[:, table.domain.class_var.to_val("presence")]
+    labels = np.array(table.domain.class_var.values)[found.table.get_column("prediction").astype(int)]
+    np.testing.assert_array_equal(labels == "presence", chances >= held_out_threshold(model).value)
+    assert chances.max() < 0.5 and "presence" in labels
+    assert "likelier class" in predict_table(NaiveBayesLearner()(table), table).warnings[0]
+
+
+def test_validation_follows_a_models_own_threshold():
+    class Eager(ThresholdLearner):
+        def fit_storage(self, data):
+            model = super().fit_storage(data)
+            model.threshold = 0.1
+            return model
+
+    found = validate(HEART, Eager(LogisticRegressionLearner()), Scheme(share=0.5))
+    rows = found.results.row_indices
+    expected = found.model(HEART[rows], 1)[:, 1] >= 0.1
+    np.testing.assert_array_equal(found.results.predicted[0], expected)
+    np.testing.assert_array_equal(found.trained_data.get_column("prediction")[rows], expected)
+    assert found.diagnostics.loc["Accuracy", "Validation"] == pytest.approx(np.mean(expected == HEART.Y[rows]))
+
+
+def test_predictions_of_a_class_that_the_test_data_lacks_count_as_errors():
+    training = table_of("y", x=[1, 2, 3] * 10, y=["ash", "birch", "oak"] * 10)
+    test = table_of("y", x=[1, 2, 3], y=["birch", "birch", "oak"])
+    results = OnTestData(store_data=True, store_models=True)(training, test, [ForestLearner(20)])
+    confusion = Confusion.of(from_results(results)[0])
+    assert confusion.classes == ("ash", "birch", "oak")
+    assert confusion.counts.tolist() == [[0, 0, 0], [1, 1, 0], [0, 0, 1]]
