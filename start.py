@@ -53,15 +53,17 @@ def install_add_on(extras: str) -> None:
     if stamp.exists():
         return
     print("Installing Orange and the add-on. The first time takes a few minutes.", flush=True)
+    if sys.version_info >= (3, 14):
+        print("Orange has no wheels for this Python. If compiling it fails, run this with Python 3.11 to 3.13.")
     run(sys.executable, "-m", "venv", ENVIRONMENT)
-    run(PYTHON, "-m", "pip", "install", "--quiet", "--editable", f".[{extras}]")
+    run(PYTHON, "-m", "pip", "install", "--quiet", "--use-pep517", "--editable", f".[{extras}]")
     stamp.touch()
 
 
 def main(arguments: list[str]) -> None:
     testing = arguments[:1] == ["test"]
     install_system_packages(testing)
-    install_add_on("qt,test" if testing else "qt")
+    install_add_on("test" if testing else "canvas")
     if testing:
         run(PYTHON, "-m", "pytest", "--numprocesses=auto", "--maxprocesses=4", "--dist=loadfile", *arguments[1:])
     else:

@@ -44,7 +44,11 @@ def check_wheels(folder: Path) -> None:
         for version in PYTHONS:
             target = [f"--python-platform={platform}", f"--python-version={version}", "--no-python-downloads"]
             wheels = ["--only-binary=:all:", *(f"--no-binary={name}" for name in PURE_PYTHON)]
-            project = [ROOT / "pyproject.toml", "--extra=qt", f"--output-file={folder / f'{platform}-{version}.txt'}"]
+            project = [
+                ROOT / "pyproject.toml",
+                "--extra=canvas",
+                f"--output-file={folder / f'{platform}-{version}.txt'}",
+            ]
             run(python, "-m", "uv", "--quiet", "pip", "compile", "--system-certs", *target, *wheels, *project)
             print(f"Python {version} on {platform}: there are wheels", flush=True)
 

@@ -6,6 +6,7 @@ from Orange.data import Table
 from orangecontrib.forests.cli import main
 from orangecontrib.forests.learners import ForestLearner, load_model
 from orangecontrib.forests.learners.writing import write_table
+from tests.support import table_of
 
 HOUSING, IRIS = Table("housing"), Table("iris")
 
@@ -70,6 +71,15 @@ def test_a_spreadsheets_csv_with_a_renamed_column():
         == 0
     )
     assert pd.read_csv("de-out.csv")["prediction"].equals(pd.read_csv("out.csv")["prediction"])
+
+
+def test_a_model_that_has_day_numbers_as_numbers_still_gets_them():
+    table = table_of("y", date=range(45_000, 45_040), y=range(40))
+    write_table(table, "days.csv")
+    model = ForestLearner(5)(table)
+    model.save("m.forest")
+    assert run("predict m.forest days.csv -o out.csv") == 0
+    np.testing.assert_allclose(pd.read_csv("out.csv")["prediction"], model(table))
 
 
 def test_boosted_intervals_need_a_cross_fit(capsys):

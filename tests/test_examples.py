@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 from importlib.metadata import metadata
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -38,6 +39,8 @@ def application():
 @pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.stem)
 def test_an_example_workflow_runs(path):
     with finished_workflow(path) as widgets:
+        if not find_spec("pyxccd") and any('[ccdc]"' in error for error in errors_of(widgets)):
+            pytest.skip("it says that it needs the ccdc extra")
         assert errors_of(widgets) == []
         ours = [widget for widget in widgets.values() if isinstance(widget, ForestWidget)]
         assert ours and all(widget.findings_as_text() for widget in ours)

@@ -255,6 +255,16 @@ def test_a_file_as_people_save_it_reads_like_the_clean_one(tmp_path):
     assert np.array_equal(messy.Y, clean.Y)
 
 
+def test_spellings_units_and_day_numbers_read_as_they_do_locally(tmp_path):
+    labels = ["oak", "ash", "OAK", "oak", "ash.", "ash"] * 5
+    rows = "".join(f"{45292 + n},{n},{label}\n" for n, label in enumerate(labels))
+    (tmp_path / "a.csv").write_text(f"date,depth,tree\n-,-,\n{rows}")
+    table, local = open_table(tmp_path / "a.csv", "tree", LOCAL), read_table(tmp_path / "a.csv")
+    assert table.domain.class_var.values == ("ash", "oak") and table.domain["date"].is_time
+    assert np.array_equal(np.column_stack([table.sample().X, table.sample().Y]), local.X)
+    assert train(table, ForestLearner(n_estimators=30)).model.figure("oob_matrix").sum(axis=1).tolist() == [15, 15]
+
+
 def test_mixed_line_ends(tmp_path):
     (tmp_path / "a.csv").write_bytes(b"a,b\r\n1,x\n2,y\r\n3,x\n4,y\r\n")
     assert open_table(tmp_path / "a.csv", "b", LOCAL).sample().X.ravel().tolist() == [1, 2, 3, 4]
@@ -286,6 +296,7 @@ def test_both_parquet_readers_agree(tmp_path):
         (b"1,5,oak", "The line '1,5,oak' of a.csv has 3 cells, but the header has 2"),
         (b'1,"oak\ntree"', "quotation mark with no pair, or a line break"),
         (b"1,s\xe4nd", "not UTF-8. Save the file as UTF-8"),
+        (b"Total,", "The line 'Total' of a.csv sums up"),
         (b"inf,oak", "'a' has infinite values"),
     ],
 )

@@ -10,7 +10,8 @@ from orangecontrib.forests.geo.extraction import extract
 from orangecontrib.forests.geo.features import shapes_of
 from orangecontrib.forests.geo.fields import assign_fields
 from orangecontrib.forests.geo.raster_files import open_rasters
-from orangecontrib.forests.learners.tables import groups_of, remarks
+from orangecontrib.forests.learners.remarks import remarks
+from orangecontrib.forests.learners.tables import groups_of
 from tests.geo.support import NORTH, WEST, at, cell_box, features_of, labels_of, write_raster
 from tests.support import cancel_after, table_of
 

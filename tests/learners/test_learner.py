@@ -11,7 +11,8 @@ from Orange.preprocess import Continuize, Impute, Normalize, PreprocessorList, P
 from orangecontrib.forests.engine import BoostedRegressor, ForestRegressor, InputError
 from orangecontrib.forests.learners import BoostedLearner, ForestLearner
 from orangecontrib.forests.learners.model import UnseenCategoryWarning
-from orangecontrib.forests.learners.tables import GROUP_KEY, remarks, with_metas
+from orangecontrib.forests.learners.remarks import remarks
+from orangecontrib.forests.learners.tables import GROUP_KEY, with_metas
 from tests.engine import naive
 from tests.support import table_of
 

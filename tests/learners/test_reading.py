@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from Orange.data import Table
 
 from orangecontrib.forests.engine import InputError
 from orangecontrib.forests.learners.reading import read_table
@@ -51,6 +52,12 @@ VARIANTS = {
     "spaces": CLEAN.replace(",", " , ").encode(),
     "n/a": CLEAN.replace(",,", ",n/a,").encode(),
     "dash": CLEAN.replace(",,", ",-,").encode(),
+    "units": CLEAN.replace("zinc\n", "zinc\n,,-,-\n").encode(),
+    "header again": CLEAN.replace("1500\n", "1500\nday,site,depth,zinc\n").encode(),
+    "Orange's annotations": CLEAN.replace("zinc\n", "zinc\ntime,A B,continuous,continuous\n,,,class\n").encode(),
+    "capitals": CLEAN.replace("Müritz,7", "MÜRITZ,7").encode(),
+    "full stop": CLEAN.replace("Müritz,7", "Müritz.,7").encode(),
+    "wide letters": CLEAN.replace("Müritz,7", "Ｍüritz,7").encode(),
     **{form: with_dates(form).encode() for form in ("%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%d %b %Y", "%Y/%m/%d")},
 }
 
@@ -63,6 +70,63 @@ def assert_as_expected(table):
 def test_files_as_people_save_them(tmp_path, name):
     (tmp_path / "plots.CSV").write_bytes(VARIANTS[name])
     assert_as_expected(read_table(tmp_path / "plots.CSV"))
+
+
+@pytest.mark.parametrize("name", ["plots.tab", "plots.TAB"])
+def test_a_tab_file_is_read_by_orange_only_if_it_has_its_types(tmp_path, name):
+    (tmp_path / name).write_text("Plots\n" + GERMAN.replace(";;", ";n/a;").replace(";", "\t"), "utf-8")
+    assert_as_expected(read_table(tmp_path / name))
+    write_table(Table("zoo"), tmp_path / name)
+    assert read_table(tmp_path / name).domain == Table("zoo").domain
+
+
+def test_a_csv_from_oranges_save_data(tmp_path):
+    for table in (Table("titanic"), Table("zoo")):
+        table.save(str(tmp_path / "saved.csv"))
+        pd.testing.assert_frame_equal(as_frame(read_table(tmp_path / "saved.csv")), as_frame(table), check_like=True)
+
+
+def test_dates_as_numbers(tmp_path):
+    path = tmp_path / "plots.csv"
+    path.write_text("date,SampleDate,updated,birth date\n45292,20240101,45292,3\n45351.5,20240229,45351,4\n")
+    frame = as_frame(read_table(path))
+    assert frame["date"].astype(str).tolist() == ["2024-01-01 00:00:00", "2024-02-29 12:00:00"]
+    assert frame["SampleDate"].astype(str).tolist() == ["2024-01-01", "2024-02-29"]
+    assert frame[["updated", "birth date"]].to_numpy().tolist() == [[45292, 3], [45351, 4]]
+    assert read_table(path, as_number=["date"]).get_column("date").tolist() == [45292, 45351.5]
+
+
+@pytest.mark.parametrize(
+    ("cells", "labels"),
+    [
+        ("yes No no NO Yes yes no", ("no", "yes")),
+        ("AA Aa aa", ("AA", "Aa", "aa")),
+        ("AABB AaBb aabb", ("AABB", "AaBb", "aabb")),
+        ("Na K NA n/a", ("K", "Na")),
+        ("1 1.0 1 2 10", ("1", "2", "10")),
+        ("+ - -", ("+", "-")),
+    ],
+)
+def test_which_spellings_are_one_label(tmp_path, cells, labels):
+    (tmp_path / "one column.csv").write_text("\n".join(["kind", *cells.split()]))
+    assert read_table(tmp_path / "one column.csv", as_text=["kind"]).domain["kind"].values == labels
+
+
+def test_columns_that_are_carried_along_stay_as_typed(tmp_path):
+    (tmp_path / "plots.csv").write_text("name,date,depth\nabc,45292,1\nABC,45293,2\n")
+    found = as_frame(read_table(tmp_path / "plots.csv", needed=["depth"]))
+    assert found.to_numpy().tolist() == [["abc", 45292, 1], ["ABC", 45293, 2]]
+
+
+@pytest.mark.parametrize("name", ["plots.xlsx", "plots.xls", "plots.csv.gz"])
+def test_a_damaged_file_is_refused_by_name(tmp_path, name):
+    EXPECTED.to_excel(tmp_path / "whole.xlsx")
+    whole = {"xlsx": (tmp_path / "whole.xlsx").read_bytes(), "xls": bytes.fromhex("d0cf11e0a1b11ae1") * 200}
+    whole["gz"] = gzip.compress(CLEAN.encode())
+    for content in (whole[name.rpartition(".")[2]][:-40], CLEAN.encode(), b""):
+        (tmp_path / name).write_bytes(content)
+        with pytest.raises(InputError, match=f"Cannot read .*{name}"):
+            read_table(tmp_path / name)
 
 
 def test_excel_with_a_title_and_gzip(tmp_path):
@@ -81,11 +145,17 @@ def test_excel_with_a_title_and_gzip(tmp_path):
         ("a;b\n1,200;x\n3,400;y\n", "'a' has '1,200' on line 2, where the mark may be"),
         ("day,b\n01/02/2024,1\n03/04/2024,2\n", "'day' has '01/02/2024' on line 2, where day and month"),
         (CLEAN * 20 + "1,2,3,4,5\n", "line 121"),
+        (CLEAN + "Total,,17,6570\n", "'day' has 'Total' on line 7, which sums up"),
+        ("site,a\n" + "x,2\n" * 9 + "Summe,18\n", "line 11 sums up"),
+        (CLEAN + "\nSource: our survey,,,\n", "line 8 has only 'Source: our survey'"),
+        (CLEAN + "* estimated\n", "line 7 has only"),
+        ("a,b\n" + "".join(f"({n}.5),{n}\n{n}.5,{n}\n" for n in range(9)), r"'a' has '\(0.5\)' on line 2"),
+        ("a,b\n" + "".join(f"{n}%,{n}\n" for n in range(12)), "'a' has '0%' on line 2, where a plain number"),
         ("a,b\n", "no rows"),
         ("", "empty"),
         ("\0\1\2", "not a text table"),
     ],
-    ids=range(7),
+    ids=range(13),
 )
 def test_what_is_ambiguous_is_named_with_its_place(tmp_path, text, message):
     (tmp_path / "plots.csv").write_text(text, "utf-8")

@@ -7,6 +7,7 @@ from AnyQt.QtCore import Qt
 from AnyQt.QtTest import QTest
 from AnyQt.QtWidgets import QComboBox, QPushButton
 from Orange.regression import LinearRegressionLearner
+from Orange.widgets.tests.utils import simulate
 
 from orangecontrib.forests.geo.crs import crs_code
 from orangecontrib.forests.geo.extraction import extract
@@ -71,6 +72,18 @@ class TestFeatures(MapCase):
         save_features(self.plots, self.folder / name)
         self.widget.open(self.folder / name)
         self.finish()
+
+    def test_a_refused_column_can_be_mended(self):
+        (self.folder / "plots.csv").write_text("x;y;depth;ph\n0;0;1,200;5\n1;1;3,400;6\n2;2;5,600;7\n3;3;7,800;acid")
+        self.widget.open(self.folder / "plots.csv")
+        assert self.output("features") is None
+        assert "'depth' has '1,200' on line 2" in self.messages()
+        simulate.combobox_activate_item(self.widget.controls.decimal, "Comma")
+        assert self.output("features") is None
+        assert "'ph' has 'acid' on line 5" in self.messages()
+        self.edit(self.column(0).index("ph"), 2, "meta")
+        assert self.output("features").X.ravel().tolist() == [1.2, 3.4, 5.6, 7.8]
+        assert not self.messages()
 
     def test_roles_types_and_system_are_chosen_and_kept(self):
         self.open()

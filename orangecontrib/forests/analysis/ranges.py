@@ -12,7 +12,8 @@ from ..engine.coding import Array, Matrix, dense
 from ..learners import EnsembleModel
 from ..learners.figures import Figures, describe_rows
 from ..learners.matching import read_variables
-from ..learners.tables import MOSTLY_SAME, value_ranges
+from ..learners.remarks import MOSTLY_SAME
+from ..learners.tables import value_ranges
 from .frames import as_text
 from .metrics import ratio
 from .models import training_table, variables_of

@@ -10,17 +10,16 @@ from ..cluster.connection import parse_settings
 from ..cluster.table import default_predictors
 from ..engine.errors import InputError, listed
 from ..engine.work import part
-from ..geo.fields import is_bookkeeping
 from ..learners import load_model
-from .commands import learner_of, print_diagnostics
-from .maps import input_files, write_map
+from .arguments import given
+from .inputs import input_files
+from .predicting import FOR_MAPS, write_map
 from .terminal import check_output, pairs, progress_bar, warn
+from .training import learner_of, print_diagnostics
 
 #: Options that only mean something for features and rasters, or for rows held in memory.
-_LOCAL_ONLY = (
-    *("layer", "crs", "xy", "rasters", "raster_crs", "distance_to", "cell_size", "no_fields", "coordinates"),
-    *("cross_fit", "constant", "area", "threshold", "applicability", "training"),
-)
+_FOR_FEATURES = ("layer", "crs", "xy", "rasters", "raster_crs", "distance_to", "no_fields", "coordinates")
+_LOCAL_ONLY = (*_FOR_FEATURES, *FOR_MAPS, "cross_fit", "threshold")
 
 
 def is_asked_for(options: Namespace) -> bool:
@@ -40,16 +39,16 @@ def connection_of(options: Namespace) -> Connection:
 
 
 def _refuse_local_options(options: Namespace) -> None:
-    if given := [f"--{name.replace('_', '-')}" for name in _LOCAL_ONLY if getattr(options, name, None)]:
-        raise InputError(f"A table on Spark cannot be used with {listed(given)}.")
+    if misplaced := given(options, _LOCAL_ONLY):
+        raise InputError(f"A table on Spark cannot be used with {listed(misplaced)}.")
 
 
 def train(options: Namespace) -> None:
     _refuse_local_options(options)
-    if len(options.target or ()) != 1:
+    if len(options.target) != 1:
         raise InputError("On Spark a model has one target.")
     learner = learner_of(options)
-    check_output(options.output, [options.data])
+    check_output(options.output, input_files(options))
     with progress_bar("Training on Spark") as progress:
         source = open_source(options.data, connection_of(options), options.decimal, part(progress, 0, 0))
         table = open_table(
@@ -63,17 +62,15 @@ def train(options: Namespace) -> None:
         trained = train_on_spark(table, learner, options.task_memory, part(progress, 0.15, 1))
     warn(trained.warnings)
     trained.model.save(options.output, notes=options.notes)
-    left_out = [name for name in source.kinds if is_bookkeeping(name) and name not in table.domain]
-    notes = [f"Ids and coordinates are left out (see --use): {listed(left_out)}."] * bool(left_out)
+    unused = [name for name in source.kinds if name not in table.domain]
     facts = [f"{name}: {value}" for name, value in trained.facts().items() if name.startswith(("Rows ", "Memory"))]
-    print_diagnostics(trained.model, summarise(trained.model), facts + trained.notes + notes)
+    print_diagnostics(trained.model, summarise(trained.model), facts + trained.notes, unused)
     print(f"\nWrote {options.output}")
 
 
 def predict(options: Namespace) -> None:
     if options.data is None:
-        check_output(options.output, [options.model, *input_files(options)])
-        write_map(options, load_model(options.model), on_spark(connection_of(options)))
+        write_map(options, on_spark(connection_of(options)))
         return
     _refuse_local_options(options)
     model = load_model(options.model)

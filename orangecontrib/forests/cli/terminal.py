@@ -11,6 +11,7 @@ from tqdm import tqdm
 from ..engine.errors import InputError, listed
 from ..engine.parameters import Parameter
 from ..engine.work import Progress
+from ..learners.files import check_writable
 
 
 @contextmanager
@@ -41,10 +42,7 @@ def warn(warnings: Iterable[str]) -> None:
 def check_output(output: str, inputs: Iterable[str]) -> None:
     """Before the long part."""
     path = Path(output)
-    if path.is_dir() or not path.parent.is_dir():
-        raise InputError(
-            f"Cannot write {output}: {'it is a folder' if path.is_dir() else 'its folder does not exist'}."
-        )
+    check_writable(path)
     if path.exists() and any(Path(each).exists() and path.samefile(each) for each in inputs):
         raise InputError(f"Cannot write {output}: it is one of the inputs.")
 

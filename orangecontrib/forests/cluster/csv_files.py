@@ -2,20 +2,18 @@
 
 import csv
 import io
-import tempfile
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
-from Orange.data import Table
-from Orange.data.util import get_unique_names_duplicates
+from Orange.data import Domain
 
 from ..engine.coding import Array
 from ..engine.errors import InputError
-from ..learners.cells import MISSING_NUMBER, as_numbers, as_times, looks_like_date
-from ..learners.reading import read_columns, read_table, tidy_cell
+from ..learners.cells import MISSING_NUMBER, as_numbers, as_times, looks_like_date, may_mark_thousands, numbered_dates
+from ..learners.reading import decimal_mark, reading, typed_table
+from ..learners.table_files import SUMMARY, TextTable, parse_text, tidy_cell
 from .jobs import Frame
 
 Batch: TypeAlias = Any  # pyarrow's RecordBatch
@@ -25,48 +23,53 @@ _PLAIN_NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 
 @dataclass(frozen=True)
 class Dialect:
-    head: bytes  # whole lines from the start of the first file
+    head: TextTable | None  # the first file's first lines, which tasks do without
     separator: str
     encoding: str
     multiline: bool
-    preamble: list[list[str]]  # any titles, then the header
+    width: int  # of the header, in cells
+    not_rows: list[list[str]]  # titles, the header, and the like
     places: dict[str, int]  # of the columns, by name
     decimal: str | None  # if the head shows it
     dates: dict[str, list[str]]  # from the head. They settle the order of day and month for every task.
+    summaries: set[str]  # words such as "total" that are ordinary labels in the head
 
     @classmethod
     def of(cls, head: bytes, is_whole: bool, path: str, decimal: str | None) -> "Dialect":
         if b"\0" in head:
             raise InputError(f"Cannot read {path}: it is neither Parquet nor CSV in UTF-8. Save it as one of those.")
         head = head if is_whole else head[: max(head.rfind(b"\n"), head.rfind(b"\r")) + 1]
-        _on_file(head, path, lambda file: read_table(file, needed=[]))
-        columns, separator = _on_file(head, path, lambda file: read_columns(file, None))
         encoding = "UTF-8" if head.decode(errors="ignore").encode() == head else "windows-1252"
-        text = io.StringIO(head.decode(encoding, "replace").removeprefix("\ufeff"), None)
-        records = list(csv.reader(text, delimiter=separator, skipinitialspace=separator != "\t"))
-        above = [[tidy_cell(cell) for cell in record] for record in records[: columns[0].lines[0] - 1]]
-        preamble = [record for record in above if any(record)]
-        names = [cell or f"id_{number + 1}" for number, cell in enumerate(preamble[-1])]
-        kept = [number for number, name in enumerate(names) if any(name == column.name for column in columns)]
-        places = dict(zip(get_unique_names_duplicates([names[number] for number in kept]), kept, strict=True))
-        labels = dict(zip(places, (column.labels for column in columns), strict=True))
+        text = head.decode(encoding, "replace").removeprefix("\ufeff")
+        with reading(path):
+            table = parse_text(text)
+            _, lines = typed_table(table, needed=[], decimal=decimal)
+        separator, columns = table.separator, table.columns
+        records = list(csv.reader(io.StringIO(text, None), delimiter=separator, skipinitialspace=separator != "\t"))
+        others = (tuple(map(tidy_cell, record)) for record in records[: lines[0] - 1])
         return cls(
-            head=head,
+            head=table,
             separator=separator,
             encoding=encoding,
             multiline=any("\n" in cell for record in records for cell in record),
-            preamble=preamble,
-            places=places,
-            decimal=decimal or _decimal_mark(list(labels.values())),
-            dates={name: [label for label in each if looks_like_date(label)] for name, each in labels.items()},
+            width=len(records[table.header_line - 1]),
+            not_rows=[list(record) for record in dict.fromkeys(others) if any(record)],
+            places={column.name: column.position for column in columns},
+            decimal=decimal or decimal_mark(table),
+            dates={column.name: [*filter(looks_like_date, column.labels)] for column in columns},
+            summaries={label for column in columns for label in column.labels if SUMMARY.fullmatch(label)},
         )
 
-    def first_rows(self, path: str, as_text: Collection[str], needed: Collection[str]) -> Table:
-        return _on_file(self.head, path, lambda file: read_table(file, None, as_text, needed, self.decimal))
+    def domain(
+        self, path: str, as_text: Collection[str], needed: Collection[str], as_number: Collection[str]
+    ) -> Domain:
+        assert self.head is not None
+        with reading(path):
+            return typed_table(self.head, as_text, needed, self.decimal, as_number)[0].domain
 
     def frame(self, session: Any, path: str) -> Frame:
         """Every cell as text, then the whole line if it has another number of cells, then the file's name."""
-        schema = ", ".join(f"c{number} string" for number in range(len(self.preamble[-1]) + 1))
+        schema = ", ".join(f"c{number} string" for number in range(self.width + 1))
         return session.read.csv(
             path,
             schema,
@@ -75,17 +78,17 @@ class Dialect:
             escape='"',
             multiLine=self.multiline,
             ignoreLeadingWhiteSpace=self.separator != "\t",
-            columnNameOfCorruptRecord=f"c{len(self.preamble[-1])}",
+            columnNameOfCorruptRecord=f"c{self.width}",
         ).selectExpr("*", "_metadata.file_name")
 
     def data_rows(self, batch: Batch) -> Batch:
         """Without titles, headers and empty rows."""
         import pyarrow.compute as pc
 
-        width = len(self.preamble[-1])
+        width = self.width
         cells = [pc.utf8_trim(column.fill_null(""), " \t\xa0\ufeff") for column in batch.columns[:width]]
         keep = np.any([pc.binary_length(column).to_numpy() > 0 for column in cells], axis=0)
-        for record in self.preamble:
+        for record in self.not_rows:
             wanted = [*record, *[""] * width][:width]
             place = next((place for place, cell in enumerate(wanted) if cell.isascii() and cell), None)
             alike = keep if place is None else pc.ends_with(cells[place], wanted[place]).to_numpy(False)
@@ -94,7 +97,15 @@ class Dialect:
         batch = batch.filter(keep)
         for row in np.flatnonzero(batch[width].is_valid().to_numpy(False)):
             self._check_line(batch[width][row].as_py(), batch[width + 1][row].as_py())
+        files = batch[width + 1].dictionary_encode().indices.to_numpy()
+        for row in np.flatnonzero(np.diff(files, append=-1)):  # the last of each file
+            self._check_last_row([tidy_cell(column[row].as_py() or "") for column in batch.columns])
         return batch
+
+    def _check_last_row(self, cells: list[str]) -> None:
+        first = next(filter(None, cells))
+        if SUMMARY.fullmatch(first) and first not in self.summaries:
+            raise InputError(f"The line '{first}' of {cells[-1]} sums up the other rows. Remove it.")
 
     def _check_line(self, line: str, file: str) -> None:
         where = f"The line '{' '.join(line.split())[:60]}' of {file}"
@@ -103,8 +114,10 @@ class Dialect:
         cells, *more = [*csv.reader(io.StringIO(line.strip("\r\n"), None), delimiter=self.separator)] or [[]]
         if more:
             raise InputError(f"{where} ends unlike the first. Save the file with one kind of line ending.")
-        if any(cell.strip() for cell in cells[len(self.preamble[-1]) :]):
-            raise InputError(f"{where} has {len(cells)} cells, but the header has {len(self.preamble[-1])}.")
+        if len(cells) == 1 and self.width > 2:
+            raise InputError(f"{where} has one cell, but the header has {self.width}. Remove notes below the header.")
+        if any(cell.strip() for cell in cells[self.width :]):
+            raise InputError(f"{where} has {len(cells)} cells, but the header has {self.width}.")
 
     def numbers(self, batch: Batch, name: str) -> Array:
         import pyarrow.compute as pc
@@ -116,6 +129,9 @@ class Dialect:
         return self._converted(batch, name, self._as_numbers, "numbers")
 
     def times(self, batch: Batch, name: str) -> Array:
+        if not self.dates[name]:
+            return self._converted(batch, name, lambda texts: numbered_dates(self._as_numbers(texts)), "dates")
+
         def as_seconds(texts: list[str]) -> Array:
             known, fits = self.dates[name], np.array([looks_like_date(text) for text in texts])
             seconds = np.full(len(texts), np.nan)
@@ -131,7 +147,7 @@ class Dialect:
             return as_numbers(texts, self.decimal)
         point, comma = as_numbers(texts, "."), as_numbers(texts, ",")
         for place in np.flatnonzero(np.abs(point - comma) > 0):
-            if self.separator == ";" or "," in texts[place]:
+            if may_mark_thousands(texts[place], self.separator):
                 raise InputError(
                     f"In '{texts[place]}' the mark may be for decimals or thousands. Give the decimal mark."
                 )
@@ -156,23 +172,3 @@ def distinct(cells: Any) -> tuple[Array, list[str]]:
     """Each cell's number, and the tidied text of each number. A null is empty."""
     coded = cells.dictionary_encode(null_encoding="encode")
     return coded.indices.to_numpy(), [tidy_cell(text or "") for text in coded.dictionary.cast("string").to_pylist()]
-
-
-def _decimal_mark(columns: list[list[str]]) -> str | None:
-    """The mark of those columns that are numbers with one mark only."""
-    shown = set()
-    for labels in columns:
-        present = [label for label in labels if label.lower() not in MISSING_NUMBER][:500]
-        marks = [mark for mark in ".," if present and not np.isnan(as_numbers(present, mark)).any()]
-        shown |= set(marks) if len(marks) == 1 else set()
-    return shown.pop() if len(shown) == 1 else None
-
-
-def _on_file(head: bytes, path: str, read: Callable[[Path], Any]) -> Any:
-    with tempfile.TemporaryDirectory() as folder:
-        file = Path(folder, "head.csv")
-        file.write_bytes(head)
-        try:
-            return read(file)
-        except InputError as refusal:
-            raise InputError(str(refusal).replace(str(file), path)) from None

@@ -157,7 +157,8 @@ def _matched(model: EnsembleModel, source: Source, chosen: Mapping[str, str]) ->
     if unknown := chosen.keys() - {variable.name for variable in variables}:
         raise InputError(f"The model has no variable {listed(sorted(unknown))}.")
     inputs = dict(zip(variables, source.find([chosen.get(v.name, v.name) for v in variables]), strict=True))
-    source = source.settled(list(inputs.values()), [name for v, name in inputs.items() if v.is_discrete])
+    labels, numbers = ([name for v, name in inputs.items() if _kind(v) == kind] for kind in (LABEL, NUMBER))
+    source = source.settled(list(inputs.values()), labels, numbers)
     for variable, name in inputs.items():
         if source.kinds[name] != _kind(variable):
             raise MismatchError(

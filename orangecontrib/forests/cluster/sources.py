@@ -14,7 +14,7 @@ from Orange.data import Variable
 from ..engine.coding import Array
 from ..engine.errors import InputError, listed
 from ..engine.work import Progress, silent
-from ..learners.cells import MISSING
+from ..learners.cells import is_missing
 from ..learners.files import PathLike
 from ..learners.matching import label_codes, match_names
 from .connection import Connection, without_password
@@ -56,11 +56,11 @@ class Source:
             raise InputError(f"{self.shown_path} has no column {listed(absent)}. It has {listed(known, 12)}.")
         return [known[place] for place in places if place is not None]
 
-    def settled(self, needed: Collection[str], categorical: Collection[str]) -> "Source":
+    def settled(self, needed: Collection[str], categorical: Collection[str], numeric: Collection[str] = ()) -> "Source":
         """With the kinds that are asked for. A needed column whose first rows do not read cleanly is refused."""
         kinds = self.kinds
         if self.dialect is not None:
-            kinds = _csv_kinds(self.dialect, self.shown_path, categorical, needed)
+            kinds = _csv_kinds(self.dialect, self.shown_path, categorical, needed, numeric)
         if unusable := [name for name in needed if kinds[name] == OTHER]:
             raise InputError(f"Only numbers, dates and labels can be used, which {listed(unusable)} does not hold.")
         return replace(self, kinds=kinds | dict.fromkeys(categorical, LABEL))
@@ -93,7 +93,7 @@ class Source:
     def reader(self) -> "Reader":
         if self.dialect is None:
             return Reader(self.kinds, {name: place for place, name in enumerate(self.kinds)}, None)
-        return Reader(self.kinds, self.dialect.places, replace(self.dialect, head=b""))
+        return Reader(self.kinds, self.dialect.places, replace(self.dialect, head=None))
 
 
 @dataclass(frozen=True)
@@ -133,7 +133,7 @@ class Reader:
         codes, labels = distinct(self.cells(batch, name))
         if self.dialect is not None and (garbled := next((each for each in labels if "\ufffd" in each), None)):
             raise InputError(f"'{name}' has '{garbled}', which is not {self.dialect.encoding}. Save the file as UTF-8.")
-        return codes, ["" if label.lower() in MISSING else label for label in labels]
+        return codes, ["" if is_missing(label) else label for label in labels]
 
     def values(
         self, batch: Batch, variables: Sequence[Variable], names: Sequence[str]
@@ -216,11 +216,13 @@ def _study(cluster: Cluster, path: str, decimal: str | None) -> Source:
         kinds = {field.name: _KINDS.get(field.dataType.typeName(), OTHER) for field in schema.fields}
         return Source(cluster.connection, path, kinds, schema=schema, parts=parts_of(files, kinds))
     dialect = Dialect.of(head, len(head) < _HEAD_BYTES and len(files) == 1, shown, decimal)
-    return Source(cluster.connection, path, _csv_kinds(dialect, shown, (), []), dialect)
+    return Source(cluster.connection, path, _csv_kinds(dialect, shown, (), [], ()), dialect)
 
 
-def _csv_kinds(dialect: Dialect, path: str, categorical: Collection[str], needed: Collection[str]) -> dict[str, str]:
-    domain = dialect.first_rows(path, categorical, needed).domain
+def _csv_kinds(
+    dialect: Dialect, path: str, categorical: Collection[str], needed: Collection[str], numeric: Collection[str]
+) -> dict[str, str]:
+    domain = dialect.domain(path, categorical, needed, numeric)
     return {
         name: TIME if domain[name].is_time else NUMBER if domain[name].is_continuous else LABEL
         for name in dialect.places

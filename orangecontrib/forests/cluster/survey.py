@@ -1,13 +1,13 @@
 """One pass over a table, for all that must be known before its rows can be coded. No row leaves the executors."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from ..engine.coding import Array
-from ..learners.reading import MOST_CATEGORIES
+from ..learners.labels import MOST_CATEGORIES, usual_spellings
 from .csv_files import Batch
 from .sources import LABEL, Reader
 
@@ -115,6 +115,22 @@ class Survey:
             labels.merge(other.labels[name])
         self.parts |= other.parts
         return self
+
+    def unify_spellings(self, target: str | None) -> None:
+        """Once all parts are merged: count each label under the commonest way to type it."""
+        for name, labels in self.labels.items():
+            if not labels.are_too_many:
+                usual = usual_spellings(labels.counts)
+                labels.counts = _recounted(labels.counts, usual)
+                for part in self.parts.values() if name == target else ():
+                    part.classes = _recounted(part.classes, usual)
+
+
+def _recounted(counts: Counter[str], usual: Mapping[str, str]) -> Counter[str]:
+    result: Counter[str] = Counter()
+    for label, count in counts.items():
+        result[usual[label]] += count
+    return result
 
 
 def survey_part(

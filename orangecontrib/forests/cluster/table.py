@@ -6,18 +6,17 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from Orange.data import ContinuousVariable, DiscreteVariable, Domain, StringVariable, Table, TimeVariable, Variable
+from Orange.data import ContinuousVariable, DiscreteVariable, Domain, StringVariable, Table, Variable
 
 from ..analysis.frames import as_text
 from ..engine.coding import Array
-from ..engine.errors import InputError, listed
-from ..engine.splitting import MANY_LEVELS
+from ..engine.errors import InputError
 from ..engine.work import Progress, part, silent
 from ..geo.fields import is_bookkeeping
-from ..learners.cells import as_numbers
 from ..learners.files import PathLike
-from ..learners.reading import MOST_CATEGORIES
-from ..learners.tables import MOSTLY_SAME, Remarks, misread_number
+from ..learners.labels import MOST_CATEGORIES, in_order, is_free_text
+from ..learners.reading import time_column
+from ..learners.remarks import Remarks, remarks_on
 from .connection import Connection
 from .csv_files import Batch
 from .sessions import connected
@@ -85,22 +84,9 @@ class SparkTable:
         return told + (f"; {self.n_labelled - n_present:,} missing" if n_present < self.n_labelled else "")
 
     def remarks(self) -> Remarks:
-        inputs, warnings, notes = self.domain.attributes, [], []
-        for name, labels in self.survey.labels.items():
-            if (example := misread_number(list(labels.counts))) is not None:
-                warnings.append(
-                    f"'{name}' looks numeric, but was read as labels because of values such as '{example}'."
-                )
-        if many := [v.name for v in inputs if v.is_discrete and len(v.values) > MANY_LEVELS]:
-            warnings.append(f"Over {MANY_LEVELS} categories: {listed(many)}. An identifier should not be a predictor.")
-        if flat := [v.name for v in inputs if self.commonest_share(v) >= MOSTLY_SAME]:
-            warnings.append(f"At least {MOSTLY_SAME:.0%} of the values are the same in {listed(flat)}.")
-        for what, variables in (("Empty", [v for v in inputs if not self.n_present(v)]), ("Text", self.domain.metas)):
-            if variables:
-                notes.append(f"{what}, and left out of the model: {listed(v.name for v in variables)}.")
-        if self.n_labelled < self.n_rows:
-            notes.append(f"Rows with no target are left out: {self.n_rows - self.n_labelled:,}.")
-        return Remarks(warnings, notes)
+        labels = {self.domain[name]: list(found.counts) for name, found in self.survey.labels.items()}
+        shares = {variable: self.commonest_share(variable) for variable in self.domain.attributes}
+        return remarks_on(labels, shares, self.n_rows - self.n_labelled)
 
     def sample(self, size: int = 1000, progress: Progress = silent) -> Table:
         """Random rows from the whole table, the same each time."""
@@ -176,6 +162,7 @@ def open_table(
             lambda: source.map_parts(cluster, inputs + targets, work).treeReduce(Survey.merged),
             part(progress, 0.05, 1),
         )
+    survey.unify_spellings(target)
     n_rows = sum(each.n_rows for each in survey.parts.values())
     if not n_rows:
         raise InputError(f"{source.shown_path} has no rows.")
@@ -189,14 +176,12 @@ def open_table(
 
 def _variable(name: str, source: Source, survey: Survey, n_rows: int, must_be_used: bool) -> Variable:
     if source.kinds[name] == TIME:
-        return TimeVariable(name, have_date=1, have_time=int((survey.numbers[name].values % 86_400).any()))
+        return time_column(name, survey.numbers[name].values)[0]
     if source.kinds[name] != LABEL:
         return ContinuousVariable(name)
     counts: Counter[str] = survey.labels[name].counts
-    if not must_be_used and len(counts) > min(MOST_CATEGORIES, max(20, n_rows / 2)):
+    if not must_be_used and is_free_text(len(counts), n_rows):
         return StringVariable(name)
     if len(counts) > MOST_CATEGORIES:
         raise InputError(f"'{name}' has over {MOST_CATEGORIES:,} different values: too many to be categories.")
-    labels = sorted(counts)
-    numbers = as_numbers(labels, ".")
-    return DiscreteVariable(name, labels if np.isnan(numbers).any() else [labels[i] for i in np.argsort(numbers)])
+    return DiscreteVariable(name, in_order(counts))

@@ -11,6 +11,7 @@ from Orange.data import ContinuousVariable, DiscreteVariable, Table, Variable
 from ..engine.coding import Array
 from ..engine.errors import InputError, listed
 from ..engine.work import Progress, nth_part, part, silent
+from ..learners.labels import MOST_CATEGORIES
 from ..learners.tables import GROUP_KEY, group_column
 from . import marks
 from .crs import Crs, crs_code, describe_crs
@@ -31,7 +32,7 @@ from .features import (
     place_columns,
     shapes_of,
 )
-from .fields import MOST_CATEGORIES, assign_fields
+from .fields import assign_fields
 from .rows import Rows, cell_rows, feature_rows
 from .stack import Band, RasterStack, unique_names
 

@@ -10,13 +10,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import shapely
-from Orange.data import ContinuousVariable, Domain, StringVariable, Table, TimeVariable
+from Orange.data import ContinuousVariable, Domain, StringVariable, Table
 
 from ..engine.coding import Array
 from ..engine.errors import InputError, listed
+from ..learners.cells import as_seconds
 from ..learners.files import PathLike
 from ..learners.matching import match_names
-from ..learners.reading import EXCEL_SUFFIXES, read_table
+from ..learners.reading import read_table, reading, time_column
+from ..learners.table_files import EXCEL_SUFFIXES
 from .crs import parse_crs
 from .features import FILE_KEY, Column, Shapes, assemble, in_pieces, locate, with_shapes
 from .fields import assign_fields, categorical_column
@@ -65,7 +67,7 @@ def _layers(path: Path) -> dict[str, tuple[str, str]]:
 def list_layers(path: PathLike) -> list[str]:
     """Those with shapes, or an Excel file's sheets. Empty for other tables."""
     if Path(path).suffix.lower() in EXCEL_SUFFIXES:
-        with suppress(OSError, ValueError, zipfile.BadZipFile), pd.ExcelFile(path) as book:  # reading tells the cause
+        with suppress(InputError), reading(path), pd.ExcelFile(path) as book:  # `read_layer` tells the cause
             return list(book.sheet_names)
     return [] if is_table(path) else list(_layers(Path(path)))
 
@@ -81,11 +83,12 @@ def read_layer(
     as_text: Collection[str] = (),
     decimal: str | None = None,
     needed: Collection[str] | None = None,
+    as_number: Collection[str] = (),
 ) -> Table:
     """A vector layer as features, or a CSV or Excel table as it is. No roles are chosen yet."""
     path = Path(path)
     if is_table(path):
-        table, name = read_table(path, layer, as_text, needed, decimal), path.stem
+        table, name = read_table(path, layer, as_text, needed, decimal, as_number), path.stem
     else:
         layers = _layers(path)
         (place,) = [0] if layer is None and len(layers) == 1 else match_names([layer or ""], list(layers))
@@ -146,9 +149,7 @@ def _read_vectors(path: Path, address: str, layer: str, crs: object) -> Table:
 def _column(name: str, kind: str, values: Array) -> Column | None:
     """None for a field of bytes or of lists."""
     if kind.startswith("datetime"):
-        times = pd.to_datetime(values, utc=True, format="ISO8601", errors="coerce")
-        seconds = (times - pd.Timestamp(0, tz="UTC")).total_seconds().to_numpy()
-        return TimeVariable(name, have_date=1, have_time=int((seconds % 86_400 > 0).any())), seconds
+        return time_column(name, as_seconds(pd.to_datetime(values, utc=True, format="ISO8601", errors="coerce")))
     if kind == "bool":
         return categorical_column(
             name, np.where(pd.isna(values), "", np.where(values == 1, "true", "false")).astype(object)

@@ -21,6 +21,9 @@ from .stack import unique_names
 
 DRIVERS = {".gpkg": "GPKG", ".shp": "ESRI Shapefile", ".geojson": "GeoJSON", ".gdb": "OpenFileGDB"}
 
+#: They describe the old shapefile, and a GIS would apply them to the new one.
+_BESIDE_A_SHAPEFILE = (".qix", ".sbn", ".sbx", ".prj")
+
 
 def check_features_name(path: PathLike) -> None:
     if Path(path).suffix.lower() not in (endings := [*DRIVERS, ".zip", *TABLE_SUFFIXES]):
@@ -59,7 +62,8 @@ def save_features(table: Table, path: PathLike, layer: str | None = None) -> lis
         notes.append(f"The format needs other field names: {', '.join(renamed)}.")
     values = [_stored(table, field, is_shapefile) for field in fields]
 
-    with writing(path) as temporary, through_gdal(f"write {path}") as pyogrio:
+    outdated = [path.with_suffix(ending) for ending in _BESIDE_A_SHAPEFILE] if suffix == ".shp" else []
+    with writing(path, outdated) as temporary, through_gdal(f"write {path}") as pyogrio:
         if path.exists() and suffix in (".gpkg", ".gdb"):
             (shutil.copytree if path.is_dir() else shutil.copyfile)(path, temporary)
         written = temporary.with_suffix(".shp.zip") if suffix == ".zip" else temporary
@@ -78,13 +82,6 @@ def save_features(table: Table, path: PathLike, layer: str | None = None) -> lis
         )
         if suffix == ".zip":
             written.replace(temporary)
-        if path.is_dir() and suffix == ".gdb":  # a folder cannot replace another in one step
-            path.replace(old := temporary.with_name("old"))
-            temporary.replace(path)
-            shutil.rmtree(old)
-    if suffix == ".shp":
-        for stale in (".qix", ".sbn", ".sbx", *([] if shapes.crs else [".prj"])):
-            path.with_suffix(stale).unlink(missing_ok=True)
     return notes
 
 

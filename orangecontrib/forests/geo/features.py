@@ -18,7 +18,8 @@ from Orange.data import ContinuousVariable, Domain, StringVariable, Table, Varia
 from ..engine.coding import Array, dense
 from ..engine.errors import InputError, listed
 from ..learners.matching import columns_of, folded, match_names
-from ..learners.tables import GROUP_KEY, misread_number
+from ..learners.remarks import misread_number
+from ..learners.tables import GROUP_KEY
 from .crs import WGS84, Bounds, Crs, describe_crs, extent_of, in_degrees, on_earth, parse_crs, reproject
 from .distances import DistanceLayer
 from .stack import unique_names

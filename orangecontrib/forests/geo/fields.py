@@ -5,16 +5,15 @@ from collections.abc import Collection, Mapping
 
 import numpy as np
 import pandas as pd
-from Orange.data import ContinuousVariable, DiscreteVariable, Table, Variable
+from Orange.data import ContinuousVariable, Table, Variable
 
 from ..engine.coding import Array
 from ..engine.errors import InputError, listed
+from ..learners.labels import MOST_CATEGORIES, categories
 from ..learners.matching import columns_of, folded
 from ..learners.tables import group_column
 from . import marks
 from .features import POLYGON_COLUMN, Column, assemble, find_column, is_coordinate, numbers_of, or_none, texts_of
-
-MOST_CATEGORIES = 10_000
 
 _ID = re.compile(r"(?i:(.*[\W_])?(id|fid|oid|gid|uid|uuid|objectid|globalid)([\W_]?\d+)?)|.*[a-z](ID|Id)")
 _BOOKKEEPING = {"classvalue", "shape_area", "shape_length", "shape_leng", POLYGON_COLUMN}
@@ -26,13 +25,11 @@ def is_bookkeeping(name: str) -> bool:
 
 
 def categorical_column(name: str, texts: Array) -> Column:
-    """Labels in the order of their numbers, or else of the alphabet."""
     codes, labels = pd.factorize(or_none(texts))
     if len(labels) > MOST_CATEGORIES:
         raise InputError(f"'{name}' has {len(labels):,} different values: too many to be categories.")
-    numbers = pd.to_numeric(labels, errors="coerce").astype(np.float64)
-    order = np.argsort(labels if np.isnan(numbers).any() else numbers, kind="stable")
-    return DiscreteVariable(name, labels[order].tolist()), np.append(np.argsort(order), np.nan)[codes]
+    variable, values = categories(name, list(labels), np.bincount(codes[codes >= 0]))
+    return variable, np.append(values, np.nan)[codes]
 
 
 def _named(table: Table, name: str) -> Variable | None:

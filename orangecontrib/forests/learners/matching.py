@@ -4,7 +4,6 @@ Orange would fill an absent or retyped column with missing values, and would kee
 that mean something else in the new table. Here the first is refused and the second is translated.
 """
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -17,6 +16,7 @@ from Orange.preprocess.transformation import Normalizer, Transformation
 
 from ..engine.coding import Array, Matrix
 from ..engine.errors import InputError, listed, require_memory
+from .labels import gist
 
 
 class MismatchError(InputError, DomainTransformationError):
@@ -168,13 +168,8 @@ def label_codes(theirs: Sequence[str], labels: Sequence[str]) -> Array:
     exact = {label: code for code, label in enumerate(labels)}
     loose: dict[str, float] = {}
     for code, label in enumerate(labels):
-        loose[_gist(label)] = np.nan if _gist(label) in loose else code
-    return np.array([exact.get(label, loose.get(_gist(label), np.nan)) for label in theirs], np.float64)
-
-
-def _gist(label: str) -> str:
-    """A label but for case, outer spaces, and the ".0" that some programs give whole numbers."""
-    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", folded(label))
+        loose[gist(label)] = np.nan if gist(label) in loose else code
+    return np.array([exact.get(label, loose.get(gist(label), np.nan)) for label in theirs], np.float64)
 
 
 def _computed(variable: Variable, table: Table) -> Array | None:

@@ -1,29 +1,21 @@
-"""An Orange table as training data, and what users should know about it."""
+"""An Orange table as training data."""
 
-import re
-import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 import scipy.sparse as sp
 from Orange.data import Domain, Table, Variable
 from Orange.data.util import get_unique_names
 
 from ..engine.coding import Array, Matrix, dense
 from ..engine.errors import InputError, listed
-from ..engine.splitting import MANY_LEVELS
 from ..engine.training import Training, number_groups
 from ..engine.work import blocks
-from .matching import folded, refuse_infinite
+from .matching import refuse_infinite
 from .targets import as_engine_target
 
 #: The key in `Table.attributes` that names the meta whose equal values keep rows together.
 GROUP_KEY = "forests_group"
-MOSTLY_SAME = 0.95
-
-_NUMBER = re.compile(r"\s*[-+−<>]?\s*(\d[\d.,'\s]*|[.,]\d+)([eE][-+]?\d+)?\s*%?\s*")
 
 
 def target_problem(domain: Domain) -> str | None:
@@ -102,64 +94,6 @@ def commonest_shares(x: Matrix) -> Array:
         medians = columns[np.arange(len(columns)), counts // 2]
         shares[some] = (columns == medians[:, None]).sum(axis=1) / np.maximum(counts, 1)
     return shares
-
-
-@dataclass(frozen=True)
-class Remarks:
-    warnings: list[str]
-    notes: list[str]
-
-
-def remarks(table: Table) -> Remarks:
-    """What may have gone wrong in reading or preparing the data. Nothing here stops a fit."""
-    domain, warnings, notes = table.domain, [], []
-    texts = [meta for meta in domain.metas if meta.is_string and meta != group_column(table)]
-    texts = [meta for meta in texts if not meta.attributes.get("hidden")]
-    for variable in [*(v for v in domain.variables if v.is_discrete), *texts]:
-        labels = variable.values if variable.is_discrete else pd.unique(table.get_column(variable)[:2000])
-        if (example := misread_number([str(label) for label in labels])) is not None:
-            warnings.append(
-                f"'{variable.name}' looks numeric, but was read as {'categories' if variable.is_discrete else 'text'} "
-                f"because of values such as '{example}'. Correct the file, or its import options."
-            )
-        elif variable.is_discrete and (twins := _near_twins(labels)):
-            warnings.append(f"'{variable.name}' has categories that may be one, typed differently: {listed(twins)}.")
-    if many := [v.name for v in domain.attributes if v.is_discrete and len(v.values) > MANY_LEVELS]:
-        warnings.append(f"Over {MANY_LEVELS} categories: {listed(many)}. An identifier should not be a predictor.")
-    shares = commonest_shares(table.X) if len(table) else np.ones(len(domain.attributes))
-    if flat := [v.name for v, share in zip(domain.attributes, shares, strict=True) if share >= MOSTLY_SAME]:
-        warnings.append(f"At least {MOSTLY_SAME:.0%} of the values are the same in {listed(flat)}.")
-    if GROUP_KEY in table.attributes and group_column(table) is None:
-        warnings.append(
-            f"The column '{table.attributes[GROUP_KEY]}', which keeps related rows together, has been removed. "
-            "Held-out figures may be too good."
-        )
-    if empty := [v.name for v, share in zip(domain.attributes, shares, strict=True) if share == 0]:
-        notes.append(f"Empty, and left out of the model: {listed(empty)}.")
-    if texts:
-        notes.append(f"Text is left out of the model: {listed(meta.name for meta in texts)}.")
-    if len(table) and (n_unknown := np.isnan(dense(table.Y)).reshape(len(table), -1).any(axis=1).sum()):
-        notes.append(f"Rows with no target are left out: {n_unknown:,}.")
-    return Remarks(warnings, notes)
-
-
-def misread_number(labels: Sequence[str]) -> str | None:
-    """A label that kept a column of numbers from being read as numbers."""
-    labels = [label for label in labels if label.strip()]
-    numbers = [label for label in labels if _NUMBER.fullmatch(label)]
-    if len(numbers) < max(3, 0.75 * len(labels)):
-        return None
-    return next((label for label in labels if pd.isna(pd.to_numeric(label, errors="coerce"))), None)
-
-
-def _near_twins(labels: Sequence[str]) -> list[str]:
-    """Two labels that differ only in case, outer spaces, a last full stop or the width of letters."""
-    first: dict[str, str] = {}
-    for label in labels:
-        gist = folded(unicodedata.normalize("NFKC", label)).rstrip(".")
-        if len(gist) > 2 and first.setdefault(gist, label) != label:
-            return [first[gist], label]
-    return []
 
 
 def with_metas(table: Table, columns: Sequence[tuple[Variable, Array]]) -> Table:

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from Orange.data import Table, Variable
+from Orange.data.io import TabReader
 
 from ..engine.errors import InputError, listed
 from .files import PathLike, writing
@@ -33,7 +34,7 @@ def write_table(table: Table, path: PathLike) -> None:
         )
     with writing(path) as draft:
         if suffix == ".tab":
-            table.save(str(draft))
+            TabReader.write_file(str(draft), table)
         elif suffix == ".xlsx":
             literal = {"options": {"strings_to_formulas": False, "strings_to_urls": False}}
             with draft.open("wb") as file:

@@ -20,14 +20,13 @@ from ..cluster.table import default_predictors
 from ..engine.errors import InputError
 from ..engine.work import part
 from .common.base import Findings, Job
-from .common.controls import button, choice, number, switch
+from .common.controls import DECIMAL_MARKS, button, decimal_mark, number, switch
 from .common.paths import Remembered, recall, remember
 from .common.sheet import Cell, Sheet
 from .common.spark_widget import SparkWidget
 from .common.views import TextLabel, add, tooltip
 
 PREDICTOR, TARGET, SKIP = ROLES = ("predictor", "target", "skip")
-DECIMAL_MARKS = {"Automatic": None, "Point": ".", "Comma": ","}
 
 _open_widgets: WeakSet["OWSparkData"] = WeakSet()
 
@@ -87,8 +86,7 @@ class OWSparkData(SparkWidget):
         button(
             row, "Folder…", "Choose a folder of files.", lambda: self._browse(QFileDialog.getExistingDirectory(self))
         )
-        tip = "For CSV files in which 1,234 could mean either."
-        choice(box, self, "decimal", list(DECIMAL_MARKS), tip, self._on_edited, "Decimal mark:")
+        decimal_mark(box, self, self._on_edited)
         tip = "Random rows, sent as an ordinary table."
         number(box, self, "n_sampled", "Rows in the sample:", (1, 100_000), tip, self._on_columns_edited)
         row = gui.hBox(self.buttonsArea)

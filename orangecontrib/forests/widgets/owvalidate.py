@@ -22,7 +22,7 @@ from ..analysis.splits import BLOCKS, FOLDS, GROUPS, HOLD_OUT, MAX_RUNS
 from ..analysis.summary import characteristics
 from ..analysis.validation import Validation, validate
 from ..learners import EnsembleModel
-from ..learners.tables import remarks
+from ..learners.remarks import remarks
 from .common.base import Findings, Job
 from .common.controls import fill_combo, interval, number, switch
 from .common.matrix_plot import CHARTS, MatrixPlot

@@ -11,6 +11,8 @@ from .views import tooltip
 
 Callback = Callable[[], object]
 
+DECIMAL_MARKS = {"Automatic": None, "Point": ".", "Comma": ","}
+
 
 def choice(
     box: QWidget,
@@ -80,6 +82,12 @@ def threshold(box: QWidget, widget: Any, callback: Callback) -> None:
     )
     spin = number(box, widget, "threshold", "Threshold:", (0.0, 1.0), tip, callback, decimals=3, controlWidth=110)
     spin.setSpecialValueText("Automatic")
+
+
+def decimal_mark(box: QWidget, widget: Any, callback: Callback) -> None:
+    """For the widget's setting `decimal`, a key of DECIMAL_MARKS."""
+    tip = "For tables in which 1,234 could mean either."
+    choice(box, widget, "decimal", list(DECIMAL_MARKS), tip, callback, "Decimal mark:")
 
 
 def switch(box: QWidget, widget: Any, setting: str, label: str, tip: str, callback: Callback) -> Any:

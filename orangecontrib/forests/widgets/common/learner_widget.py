@@ -16,7 +16,7 @@ from ...engine.errors import InputError
 from ...engine.parameters import declared_for
 from ...engine.work import Progress, part
 from ...learners import EnsembleLearner, EnsembleModel
-from ...learners.tables import Remarks, remarks
+from ...learners.remarks import Remarks, remarks
 from .base import Findings, ForestWidget, Job
 from .controls import switch
 from .parameter_panel import ParameterPanel

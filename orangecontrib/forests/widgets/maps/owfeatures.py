@@ -1,6 +1,7 @@
 """The Features widget."""
 
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,7 @@ from ...geo.features import Shapes, locate, own_fields, shapes_of, texts_of
 from ...geo.fields import assign_fields, default_roles
 from ...learners.matching import columns_of, kind_of
 from ..common.base import Findings, Job
-from ..common.controls import button, fill_combo
+from ..common.controls import DECIMAL_MARKS, button, decimal_mark, fill_combo
 from ..common.file_widgets import FileWidget
 from ..common.sheet import Cell, Sheet
 from ..common.views import TextLabel, add, tooltip
@@ -61,6 +62,7 @@ class OWFeatures(FileWidget):
 
     layer = Setting("", schema_only=True)
     crs = Setting("", schema_only=True)
+    decimal = Setting("Automatic", schema_only=True)
     #: A table's coordinate columns; empty if they are found by name.
     x_column = Setting("", schema_only=True)
     y_column = Setting("", schema_only=True)
@@ -78,6 +80,8 @@ class OWFeatures(FileWidget):
         self.add_path_box(box, "Open…", self._browse, "No file chosen")
         self.layers = add(box, QComboBox(toolTip=tooltip("The layer, or the sheet.")))
         self.layers.textActivated.connect(lambda text: self._choose("layer", text))
+        self.decimal_box = gui.vBox(box)
+        decimal_mark(self.decimal_box, self, self.reload)
         button(box, "Reload", "Read the file again.", self.reload)
         self.columns_box = gui.vBox(self.controlArea, "Coordinate columns")
         form = QFormLayout(add(self.columns_box, QWidget()))
@@ -102,6 +106,7 @@ class OWFeatures(FileWidget):
     def open(self, path: Path) -> None:
         if path != self.path:  # a system that was right for another file would misplace this one
             self.layer = self.crs = self.x_column = self.y_column = ""
+            self.decimal = "Automatic"
         self.use_path(path)
         self.reload()
 
@@ -139,7 +144,7 @@ class OWFeatures(FileWidget):
             return
         data, path, earlier, layer, crs = self.data, self.path, self.loaded, self.layer, self.crs
         x, y, roles, kinds = self.x_column or None, self.y_column or None, self.roles, self.kinds
-        categorical = [name for name, kind in kinds.items() if kind == "categorical"]
+        decimal, metas = DECIMAL_MARKS.get(self.decimal), {name for name, role in roles.items() if role == "meta"}
 
         def work(job: Job) -> _Loaded:
             found = _Loaded(raw=data)
@@ -147,16 +152,19 @@ class OWFeatures(FileWidget):
                 if data is None and path is not None:
                     found.layers = earlier.layers or list_layers(path)
                     found.layer = layer if layer in found.layers else next(iter(found.layers), None)
-                    found.key = path, found.layer, categorical if is_table(path) else crs
-                    is_known = earlier.key == found.key and earlier.raw is not None
-                    found.raw = earlier.raw if is_known else read_layer(path, found.layer, crs, categorical)
+                    found.key = path, found.layer, (kinds, metas) if is_table(path) else crs
+                    if earlier.key == found.key and earlier.table is not None:
+                        found.raw = earlier.raw
+                    else:
+                        _read(found, path, crs, decimal, kinds, metas)
                 job(0.5)
                 found.located = (
                     found.raw if path and data is None and not is_table(path) else locate(found.raw, crs, x, y)
                 )
-                _assign(found, roles, kinds)
+                if not found.error:
+                    _assign(found, roles, kinds)
             except InputError as error:
-                found.error = str(error)
+                found.error = found.error or str(error)
             return found
 
         self.run(work, self._show)
@@ -175,6 +183,7 @@ class OWFeatures(FileWidget):
     def _fill(self, found: _Loaded) -> None:
         self.loaded = found
         fill_combo(self.layers, found.layers, found.layers.index(found.layer) if found.layer else -1)
+        self.decimal_box.setVisible(self.path is not None and is_table(self.path))
         self.layers.setVisible(len(found.layers) > 1)
         has_columns = found.raw is not None and found.raw is not found.located
         self.columns_box.setVisible(has_columns)
@@ -225,6 +234,20 @@ class OWFeatures(FileWidget):
             [[cell.value for cell in row[:3]] for row in self.sheet.rows], columns=["Field", "Type", "Role"]
         )
         return {self.loaded.table.name or "Features": self.loaded.description, "Fields": fields}
+
+
+def _read(found: _Loaded, path: Path, crs: str, decimal: str | None, kinds: dict[str, str], metas: set[str]) -> None:
+    """A column that is refused is still listed, so that it can be made categorical or a meta."""
+    categorical, numeric = ([name for name in kinds if kinds[name] == each] for each in ("categorical", "numeric"))
+    read = partial(read_layer, path, found.layer, crs, categorical, decimal, as_number=numeric)
+    try:
+        found.raw = read()
+    except InputError:
+        found.raw = read(needed=[])
+        try:
+            found.raw = read(needed={column.name for column in columns_of(found.raw.domain)} - metas)
+        except InputError as refusal:
+            found.error = str(refusal)
 
 
 def _assign(found: _Loaded, roles: dict[str, str], kinds: dict[str, str]) -> None:
