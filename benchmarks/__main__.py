@@ -1,33 +1,40 @@
-"""Time each feature beside its peer. Run it on an otherwise idle machine."""
+"""Time each feature beside its peer. Run it on an otherwise idle Linux machine."""
 
 import argparse
-import importlib
+import multiprocessing
 import os
-import pkgutil
-import platform
-from pathlib import Path
+import sys
 
-from . import harness
-
-# Any module here with a `run()` is a benchmark.
-NAMES = [
-    m.name
-    for m in pkgutil.iter_modules([str(Path(__file__).parent)])
-    if "\ndef run(" in Path(__file__).with_name(f"{m.name}.py").read_text("utf-8") and m.name != "__main__"
-]
+from .parts import PARTS, run_part
 
 
-def main() -> None:
+def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="NAME", help=f"some of: {', '.join(NAMES)}")
+    parser.add_argument("names", nargs="*", metavar="PART", help=f"some of: {', '.join(PARTS)}")
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--only", nargs="+", metavar="CASE", help="tables or cases to keep")
-    options = parser.parse_args()
+    extent = parser.add_mutually_exclusive_group()
+    extent.add_argument(
+        "--only", nargs="+", metavar="CASE", help="the tables or cases whose names contain one of these"
+    )
+    extent.add_argument("--write", action="store_true", help="put the tables into doc/performance*.md")
+    options, failed = parser.parse_args(), []
+    if unknown := set(options.names) - set(PARTS):
+        parser.error(f"there is no part {', '.join(sorted(unknown))}")
     os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
-    harness.OPTIONS.repeats, harness.OPTIONS.only = options.repeats, options.only
-    print(f"{platform.machine()}, {os.cpu_count()} cores, {harness.THREADS} threads, median of {options.repeats}")
-    for name in options.names or NAMES:
-        importlib.import_module(f"{__package__}.{name}").run()
+
+    from orangecontrib.forests.engine import warmup
+
+    warmup.wait_until_compiled(entirely=True)
+    # A process for each part, so that no peer's threads, patches or memory reach the next.
+    for name in options.names or PARTS:
+        child = multiprocessing.get_context("spawn").Process(target=run_part, args=(name, options))
+        child.start()
+        child.join()
+        failed += [name] * bool(child.exitcode)
+    if failed:
+        print(f"\nFailed, and not written: {', '.join(failed)}", file=sys.stderr)
+    return int(bool(failed))
 
 
-main()
+if __name__ == "__main__":
+    sys.exit(main())

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from Orange.data import ContinuousVariable, DiscreteVariable, Domain, Table
 from Orange.data.pandas_compat import table_from_frame
+from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
 DATA = Path(os.environ.get("FORESTS_DATA", Path(__file__).parents[2] / "shared" / "data"))
 FIELD = ("letters", "adult", "california", "diamonds", "covertype_93k", "spambase")
@@ -53,6 +54,10 @@ class Arrays:
         if self.classifies:
             return {"n_estimators": 100, "max_features": int(width**0.5), "min_samples_leaf": 1}
         return {"n_estimators": 100, "max_features": max(1, width // 3), "min_samples_leaf": 5}
+
+    def scikit_learn_forest(self, n_jobs: int):
+        kind = RandomForestClassifier if self.classifies else RandomForestRegressor
+        return kind(**self.forest_parameters, n_jobs=n_jobs, random_state=0)
 
     def tables(self) -> tuple[Table, Table]:
         """The same rows, to train on and to test on."""

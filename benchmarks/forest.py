@@ -2,17 +2,25 @@
 
 from . import peers
 from .data import FIELD, Arrays
-from .harness import Report, chosen
+from .harness import Report, as_text, chosen
 
 
 def run() -> None:
-    rivals = peers.installed()
-    found = {
-        name: {"ours": peers.ours(data := Arrays.of(name))} | {peer: measure(data) for peer, measure in rivals.items()}
-        for name in chosen(FIELD)
-    }
-    for place, title in enumerate(["Forest fit, seconds (test score)", "Forest prediction of 200,000 rows, seconds"]):
-        with Report(title, "table", "ours", *rivals, "over the fastest ×") as report:
-            for name, results in found.items():
-                cells = [f"{result[place]:.3g}" + f" ({result[2]:.3f})" * (place == 0) for result in results.values()]
-                report.add(name, *cells, min(results[peer][place] for peer in rivals) / results["ours"][place])
+    rivals, found = peers.installed(), {}
+    columns = "table", "ours", *rivals, "over the fastest ×", "our peak, MB", "scikit-learn's"
+    with Report("Forest fit, seconds (test score)", *columns) as report:
+        for name in chosen(FIELD):
+            data = Arrays.of(name)
+            results = [measure(data) for measure in (peers.ours, *rivals.values())]
+            found[name] = [each.walk for each in results]
+            cells = [f"{as_text(each.fit.seconds)} ({each.score:.3f})" for each in results]
+            report.add(name, *cells, *lead_and_peaks([each.fit for each in results]))
+    with Report("Forest prediction of 200,000 rows, seconds", *columns) as report:
+        for name, walks in found.items():
+            report.add(name, *(each.seconds for each in walks), *lead_and_peaks(walks))
+
+
+def lead_and_peaks(timings: list) -> tuple[float, int, int]:
+    """Ours is first, and scikit-learn's second."""
+    ours, *theirs = timings
+    return min(each.seconds for each in theirs) / ours.seconds, ours.megabytes, theirs[0].megabytes

@@ -4,14 +4,10 @@ import tempfile
 import time
 import warnings
 from contextlib import suppress
-from datetime import date
 from functools import partial
 from pathlib import Path
 
 import numpy as np
-import rasterio
-from affine import Affine
-from joblib.externals.loky import ProcessPoolExecutor
 
 from orangecontrib.forests.engine.work import Cancelled
 from orangecontrib.forests.geo.accuracy_sample import draw_sample, take_census
@@ -23,23 +19,12 @@ from orangecontrib.forests.geo.raster_files import open_rasters
 from orangecontrib.forests.geo.segments import find_segments, label_segments
 from orangecontrib.forests.learners import ForestLearner
 
-from .data import DATA
-from .harness import OPTIONS, THREADS, Report, chosen, timed
+from .harness import THREADS, Report, chosen, once, timed
+from .scenes import ABER, SENTINEL, create, landsat_series, read
 
-ABER = DATA / "geo/aber_segments"
-IDS, IMAGE = ABER / "segments.tif", ABER / "sen2_20210527_aber.tif"
+IDS, IMAGE = ABER / "segments.tif", SENTINEL
 #: All but rectangularity, which scikit-image lacks, and which is only in our time.
 PROPERTIES = ("label", "area", "perimeter_crofton", "intensity_mean", "intensity_std")
-
-
-def read(path):
-    with rasterio.open(path) as file:
-        return file.read()
-
-
-def create(path, count, height, width, kind, **options):
-    transform = Affine(10, 0, 500_000, 0, -10, 5_000_000)
-    return rasterio.open(path, "w", "GTiff", width, height, count, "EPSG:32633", transform, kind, **options)
 
 
 def tiled(path, values, times, step=0):
@@ -69,34 +54,32 @@ def repeated(folder, times):
 
 
 def attributes(folder):
-    columns = "segments", "ours s", "one thread s", "regionprops_table s", "faster", "difference"
+    columns = (
+        "segments",
+        "ours, s",
+        "one thread, s",
+        "regionprops_table, s",
+        "speed ×",
+        "difference",
+        "peak, MB",
+        "peer's",
+    )
     with Report("Segment attributes, 10 bands", *columns) as report:
         for ids, image in ((IDS, IMAGE), repeated(folder, 3)):
             ours, alone = timed(partial(measure, ids, image)), timed(partial(measure, ids, image, 1))
-            theirs = timed(partial(regionprops, ids, image), warm_up=False)
+            theirs = timed(partial(regionprops, ids, image))
             mine = ours.result.table().get_column(f"{image.stem}_b8_std")
             difference = float(np.abs(mine - theirs.result["intensity_std-7"]).max())
             times = ours.seconds, alone.seconds, theirs.seconds, theirs.seconds / ours.seconds
-            report.add(f"{len(ours.result):,}", *times, difference)
+            report.add(f"{len(ours.result):,}", *times, difference, ours.megabytes, theirs.megabytes)
 
 
-def once(work, *files):
-    """Seconds, processor seconds and megabytes."""
-    OPTIONS.repeats, start = 1, time.process_time()
-    timing = timed(partial(work, *files), warm_up=False)
-    return timing.seconds, time.process_time() - start, timing.megabytes
-
-
-def million(folder, work=measure):
-    """In a new process, so that no memory is left from before."""
-    with ProcessPoolExecutor(1) as child:
-        found = child.submit(once, work, *repeated(folder, 10)).result()
-    with Report(f"1,194,800 segments, 10 bands: {work.__name__}", "s", "processor s", "MB") as report:
-        report.add(*found)
-
-
-def million_peer(folder):
-    million(folder, regionprops)
+def million(folder):
+    """scikit-image takes minutes here."""
+    files = repeated(folder, 10)
+    with Report("Attributes of a million segments", "segments", "seconds", "peak, MB") as report:
+        ours = once(partial(measure, *files))
+        report.add(len(ours.result), ours.seconds, ours.megabytes)
 
 
 def held_out(folder):
@@ -104,7 +87,9 @@ def held_out(folder):
     image, polygons = open_rasters(IMAGE), read_features(ABER / "training.gpkg")
     folds = np.argsort(np.argsort(polygons.Y, kind="stable")) % 3
     ways = {"pixel": None, "given segments": "ids", "Felzenszwalb": "felzenszwalb", "SLIC": "slic"}
-    with Report("Aberystwyth", "by", "segments", "segmenting s", "map s", "held-out accuracy", "by fold") as report:
+    with Report(
+        "Accuracy on held-out polygons", "by", "segments", "segmenting, s", "map, s", "accuracy", "by fold"
+    ) as report:
         for name, method in ways.items():
             start, stack = time.perf_counter(), open_rasters(IDS) if method == "ids" else image
             segments = method and find_segments(stack, folder / "made.tif", image, method=method, n_jobs=THREADS)
@@ -130,22 +115,14 @@ def changes(folder):
     with warnings.catch_warnings():
         import pyxccd
 
-    row = np.load(DATA / "geo/landsat_stack/p013r030_row50.npz")
-    order = np.argsort(row["dates"])
-    days, values = row["dates"][order], np.repeat(row["Y"][:, order, None], 8, axis=2)
-    (folder / "series").mkdir()
-    for number, day in enumerate(days):
-        with create(
-            folder / "series" / f"{date.fromordinal(day)}_n{number}.tif", 8, *values.shape[2:], "int16"
-        ) as file:
-            file.write(values[:, number])
+    series, days = landsat_series(folder / "series", 8)
 
     def ours(**options):
         (folder / "a.changes").unlink(missing_ok=True)
-        return detect_changes(open_rasters(folder / "series"), folder / "a.changes", n_jobs=THREADS, **options)
+        return detect_changes(open_rasters(series), folder / "a.changes", n_jobs=THREADS, **options)
 
     def loop():
-        cells = np.array([read(path) for path in sorted((folder / "series").iterdir())]).reshape(len(days), 8, -1).T
+        cells = np.array([read(path) for path in sorted(series.iterdir())]).reshape(len(days), 8, -1).T
         fits = (pyxccd.cold_detect_flex(days, c[:7].T, c[7], 20, tmask_b1_index=2, tmask_b2_index=5) for c in cells)
         return sum((fit["change_prob"] == 100).any() for fit in fits)
 
@@ -154,27 +131,36 @@ def changes(folder):
             asked.append(time.perf_counter())
             raise Cancelled
 
-    mine, theirs, asked = timed(ours, False), timed(loop, False), []
+    mine, theirs, asked = once(ours), once(loop), []
     with suppress(Cancelled):
         ours(progress=cancel)
     delay = time.perf_counter() - asked[0]
-    columns = "cells", "dates", "ours s", "pyxccd loop s", "faster", "changed, ours", "changed, loop", "cancelling s"
+    columns = (
+        "cells",
+        "dates",
+        "ours, s",
+        "pyxccd in a loop, s",
+        "speed ×",
+        "cells with a break",
+        "the loop's",
+        "cancel, s",
+    )
     with Report("Change detection, 7 bands", *columns) as report:
         times = mine.seconds, theirs.seconds, theirs.seconds / mine.seconds
-        report.add(values[0, 0].size, len(days), *times, mine.result.counts["changed"], theirs.result, delay)
+        report.add(8 * 300, len(days), *times, mine.result.counts["changed"], int(theirs.result), delay)
 
 
 def accuracy(folder):
     classes = (read(IDS) % 6).astype(np.uint8)
-    with Report("Map accuracy: class areas and a sample of 500", "cells", "s") as report:
+    with Report("Map accuracy: class areas and a sample of 500", "cells", "seconds", "peak, MB") as report:
         for times in (1, 12):
             (band,) = open_rasters(tiled(folder / "classes.tif", classes, times))
             ours = timed(lambda: draw_sample(take_census(band, THREADS), n_jobs=THREADS))
-            report.add(f"{classes.size * times**2:,}", ours.seconds)
+            report.add(f"{classes.size * times**2:,}", ours.seconds, ours.megabytes)
 
 
 def run() -> None:
-    cases = {case.__name__: case for case in (attributes, million, million_peer, held_out, changes, accuracy)}
+    cases = {case.__name__: case for case in (attributes, million, held_out, changes, accuracy)}
     for name in chosen(cases):
         with tempfile.TemporaryDirectory() as folder:
             cases[name](Path(folder))

@@ -23,6 +23,8 @@ def run() -> None:
         "our score",
         "Orange's score",
         "speed ×",
+        "our peak, MB",
+        "Orange's",
     ) as report:
         for name in chosen(FIELD):
             train, test = halves(load(name))
@@ -37,7 +39,15 @@ def run() -> None:
             )
             ours, theirs = (timed(lambda: learner(train)) for learner in (ForestLearner(**shared), rival))
             scores = [score(test.Y, each.result(test), classifies) for each in (ours, theirs)]
-            report.add(name, ours.seconds, theirs.seconds, *scores, theirs.seconds / ours.seconds)
+            report.add(
+                name,
+                ours.seconds,
+                theirs.seconds,
+                *scores,
+                theirs.seconds / ours.seconds,
+                ours.megabytes,
+                theirs.megabytes,
+            )
             with tempfile.TemporaryDirectory() as folder:
                 ours.result.save(path := Path(folder, "model.forest"))
                 sizes.append(

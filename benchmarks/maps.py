@@ -1,156 +1,169 @@
-"""Maps from file to file, and extraction, beside what a script with rasterio and scikit-learn would do.
+"""Maps from file to file, and extraction, beside what a script with rasterio and scikit-learn would do."""
 
-python -m benchmarks maps [--only nc nc_large aber tiled striped scene extraction]
-"""
-
-import multiprocessing
 import tempfile
-import time
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
-import psutil
 import rasterio
 import shapely
-from Orange.data import Domain, Table
-from rasterio.windows import Window
-from sklearn.ensemble import RandomForestClassifier
+from affine import Affine
+from Orange.data import ContinuousVariable, Domain, Table
+from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
+from orangecontrib.forests.geo.crs import parse_crs, reproject_shapes
 from orangecontrib.forests.geo.distances import Ruler
 from orangecontrib.forests.geo.extraction import extract
 from orangecontrib.forests.geo.feature_files import read_features
 from orangecontrib.forests.geo.features import Shapes, distance_layers, shapes_of, with_shapes
 from orangecontrib.forests.geo.mapping import predict_map
 from orangecontrib.forests.geo.raster_files import open_rasters
-from orangecontrib.forests.learners import ForestLearner, load_model
+from orangecontrib.forests.learners import ForestLearner
 
-from .data import DATA
-from .harness import THREADS, Report, chosen, timed
+from .command_line import orange_forests
+from .harness import THREADS, Report, chosen, once, timed
+from .map_peer import peer_map
+from .scenes import ABER, LONDON, NC, SENTINEL, enlarged, in_degrees, read
 
-ABER, NC, LONDON = (DATA / "geo" / name for name in ("aber_segments", "nc_landsat", "london_cycle"))
-SENTINEL = ABER / "sen2_20210527_aber.tif"
-
-
-def enlarged(path: Path, side: int, tiled: bool = True, original: Path = SENTINEL) -> Path:
-    """A raster, by default the Sentinel-2 image of ten bands, repeated to fill a larger scene."""
-    with rasterio.open(original) as source:
-        cells, profile = source.read(), source.profile
-    layout = {"tiled": True, "blockxsize": 512, "blockysize": 512} if tiled else {"blockysize": 1}
-    profile |= {"width": side, "height": side, "compress": "zstd", "zstd_level": 1, "bigtiff": "yes", **layout}
-    with rasterio.open(path, "w", num_threads=THREADS, **profile) as scene:
-        for top in range(0, side, 512):
-            strip = cells.take(range(top, min(top + 512, side)), 1, mode="wrap").take(range(side), 2, mode="wrap")
-            scene.write(strip, window=Window(0, top, side, strip.shape[1]))
-    return path
+BRITISH_GRID = parse_crs(27700)
 
 
-def peer_map(forest: Any, paths: list[Path], out: Path) -> None:
-    """Windows on a pool of threads, which is quicker than scikit-learn's own threads within a window."""
-    with rasterio.open(paths[0]) as first:
-        profile, (height, width), block = first.profile, first.shape, first.block_shapes[0]
-    tall, wide = (512, 512) if block[1] < width else (256, width)
-    windows = [
-        Window(left, top, min(wide, width - left), min(tall, height - top))
-        for top in range(0, height, tall)
-        for left in range(0, width, wide)
-    ]
-
-    def predict(window: Window) -> np.ndarray:
-        layers = []
-        for path in paths:
-            with rasterio.open(path) as source:
-                layers.append(source.read(window=window, masked=True, out_dtype=np.float32).filled(np.nan))
-        x = np.concatenate(layers).reshape(-1, window.height * window.width).T
-        valid, classes = ~np.isnan(x).any(axis=1), np.full(len(x), 255, np.uint8)
-        if valid.any():
-            classes[valid] = forest.predict(np.ascontiguousarray(x[valid])) + 1
-        return classes.reshape(window.height, window.width)
-
-    profile |= {"count": 1, "dtype": "uint8", "nodata": 255, "compress": "deflate", "zlevel": 1}
-    profile |= {"tiled": True, "blockxsize": 256, "blockysize": 256}
-    with rasterio.open(out, "w", **profile) as target, ThreadPoolExecutor(THREADS) as pool:
-        for window, classes in zip(windows, pool.map(predict, windows), strict=True):
-            target.write(classes, 1, window=window)
+class Case(NamedTuple):
+    paths: list[Path]
+    features: Table
+    probabilities: bool = False
+    lines: Table | None = None
+    cell_size: float | None = None
 
 
-def compare_maps(folder: Path) -> None:
+def cases(folder: Path) -> dict[str, Callable[[], Case]]:
     aber = read_features(ABER / "training.gpkg")
     landsat, nc = sorted(NC.glob("lsat7*.tif")), read_features(NC / "landsat96_polygons.shp", target="label")
-    cases = {
-        "nc": lambda: (landsat, nc),
-        "nc_large": lambda: ([enlarged(folder / each.name, 2000, original=each) for each in landsat], nc),
-        "aber": lambda: ([SENTINEL], aber),
-        "tiled": lambda: ([enlarged(folder / "tiled.tif", 3000)], aber),
-        "striped": lambda: ([enlarged(folder / "striped.tif", 3000, tiled=False)], aber),
+
+    def sentinel(side: int, tiled: bool = True) -> list[Path]:
+        return [enlarged(folder / "scene.tif", side, tiled)]
+
+    def in_two_systems() -> list[Path]:
+        first, second = (enlarged(folder / f"{n}.tif", 2000, bands=slice(n, n + 5)) for n in (0, 5))
+        return [first, in_degrees(folder / "degrees.tif", second)]
+
+    return {
+        "Landsat: 6 files, 7 classes": lambda: Case(landsat, nc),
+        "Landsat, enlarged": lambda: Case([enlarged(folder / p.name, 2000, original=p) for p in landsat], nc),
+        "Sentinel-2: 10 bands, 4 classes": lambda: Case([SENTINEL], aber),
+        "Sentinel-2, enlarged, in tiles": lambda: Case(sentinel(3000), aber),
+        "Sentinel-2, enlarged, in strips": lambda: Case(sentinel(3000, tiled=False), aber),
+        "Sentinel-2, enlarged, in many files": lambda: Case(
+            [enlarged(folder / f"b{n}.tif", 3000, bands=slice(n, n + 1)) for n in range(10)], aber
+        ),
+        "Sentinel-2, enlarged, half of it to reproject": lambda: Case(in_two_systems(), aber, cell_size=10),
+        "Sentinel-2, with probabilities": lambda: Case(sentinel(2000), aber, probabilities=True),
+        "Sentinel-2, numbers": lambda: numbers(folder),
+        "London, with distances to 20,972 lines": lambda: streets(folder),
     }
-    with Report("Class maps, 100 trees", "case", "cells", "ours s", "peer s", "faster ×", "cells alike") as report:
-        for case in chosen(cases):
-            paths, polygons = cases[case]()
-            table = extract(polygons, open_rasters(paths), drop="incomplete").table
-            model, forest = ForestLearner()(table), RandomForestClassifier(random_state=0).fit(table.X, table.Y)
-            outs = folder / "ours.tif", folder / "peer.tif"
-            ours = timed(partial(our_map, model, paths, outs[0]))
-            peer = timed(partial(peer_map, forest, paths, outs[1]))
-            with rasterio.open(outs[0]) as one, rasterio.open(outs[1]) as other:
-                alike = float(np.mean((one.read() == other.read())[one.read_masks() > 0]))
-            report.add(case, float(ours.result), ours.seconds, peer.seconds, peer.seconds / ours.seconds, alike)
 
 
-def our_map(model: Any, paths: list[Path], out: Path) -> int:
-    return predict_map(model, open_rasters(paths), out, n_jobs=THREADS).n_cells
+def points_at(xy: np.ndarray, crs: str, target: np.ndarray | None = None) -> Table:
+    domain = Domain([], None if target is None else ContinuousVariable("y"))
+    return with_shapes(Table.from_numpy(domain, np.empty((len(xy), 0)), target), Shapes(shapely.points(xy), crs))
 
 
-def map_in_own_process(model: Path, scene: Path) -> tuple[float, float]:
-    """Seconds, and the peak size of the whole process in MB."""
-    process, sizes, start = psutil.Process(), [0], time.perf_counter()
-    predict_map(
-        load_model(model),
-        open_rasters(scene),
-        scene.with_name("map.tif"),
-        n_jobs=THREADS,
-        progress=lambda _: sizes.append(process.memory_info().rss),
+def numbers(folder: Path) -> Case:
+    """The last band is learnt from the others, at 2,000 cells."""
+    with rasterio.open(SENTINEL) as scene:
+        rows, columns = np.random.default_rng(0).integers(scene.shape, size=(2000, 2)).T
+        xy, crs, target = np.transpose(scene.xy(rows, columns)), scene.crs.to_wkt(), scene.read(10)[rows, columns]
+    return Case([enlarged(folder / "scene.tif", 2000, bands=slice(9))], points_at(xy, crs, target * 1.0))
+
+
+def streets(folder: Path) -> Case:
+    """Bicycles at 742 stations, from the distance to a street and three bands that are only laid over London."""
+    stations = read_features(LONDON / "cycle_hire.geojson", target="nbikes")
+    stations, lines = (
+        with_shapes(
+            each, Shapes(reproject_shapes(shapes_of(each).shapes, shapes_of(each).crs, BRITISH_GRID), BRITISH_GRID)
+        )
+        for each in (stations, read_features(LONDON / "streets.gpkg"))
     )
-    return time.perf_counter() - start, max(sizes) / 1e6
+    west, _, east, north = shapes_of(stations).bounds
+    with rasterio.open(enlarged(folder / "london.tif", 800, bands=slice(3)), "r+") as scene:
+        scene.crs, scene.transform = BRITISH_GRID, Affine((east - west) / 800, 0, west, 0, (west - east) / 800, north)
+    return Case([folder / "london.tif"], stations, lines=lines)
+
+
+def compare(case: Case, folder: Path) -> tuple:
+    distances = [] if case.lines is None else [case.lines]
+    table = extract(case.features, open_rasters(case.paths), distances, fields=False, drop="incomplete").table
+    model, classifies = ForestLearner()(table), table.domain.has_discrete_class
+    forest = RandomForestClassifier() if classifies else RandomForestRegressor(max_features=1 / 3, min_samples_leaf=5)
+    forest.set_params(random_state=0).fit(table.X, table.Y)
+    mine, other = folder / "ours.tif", folder / "peer.tif"
+    options = {"probabilities": case.probabilities, "cell_size": case.cell_size, "n_jobs": THREADS}
+    ours = timed(lambda: predict_map(model, open_rasters(case.paths), mine, distances, **options))
+
+    def predict(x: np.ndarray) -> np.ndarray:
+        return forest.predict_proba(x).T if case.probabilities else forest.predict(x) + classifies
+
+    mine = mine.with_stem("ours_probability") if case.probabilities else mine
+    with rasterio.open(mine) as written:
+        like, valid = (
+            written.profile | {"predictor": 3 if written.dtypes[0] == "float32" else 1},
+            written.read_masks() > 0,
+        )
+    lines = None if case.lines is None else shapes_of(case.lines).shapes
+    theirs = timed(lambda: peer_map(predict, case.paths, other, like, lines))
+    one, two = read(mine)[valid], read(other)[valid]
+    if one.dtype.kind == "f":
+        agreement = f"r = {np.corrcoef(one[~np.isnan(two)], two[~np.isnan(two)])[0, 1]:.3f}"
+    else:
+        agreement = f"{np.mean(one == two):.1%}"
+    times = ours.seconds, theirs.seconds, theirs.seconds / ours.seconds
+    return ours.result.n_cells, *times, agreement, ours.megabytes, theirs.megabytes
 
 
 def measure_scenes(folder: Path) -> None:
-    with Report("Memory, 10 bands, 100 trees", "side", "s", "peak MB of the process") as report:
-        for side in (2000, 10_980):
-            scene = enlarged(folder / "scene.tif", side)
-            table = extract(read_features(ABER / "training.gpkg"), open_rasters(scene)).table
-            ForestLearner()(table).save(folder / "model.forest")
-            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-                report.add(side, *pool.submit(map_in_own_process, folder / "model.forest", scene).result())
+    table = extract(read_features(ABER / "training.gpkg"), open_rasters(SENTINEL)).table
+    ForestLearner()(table).save(folder / "model.forest")
+    with Report("A whole Sentinel-2 tile, by `orange-forests predict`", "cells", "seconds", "peak, MB") as report:
+        for side in (3472, 10_980):
+            scene = enlarged(folder / SENTINEL.name, side)
+            timing = orange_forests(folder, "predict", "model.forest", "--rasters", scene, "-o", "map.tif")
+            report.add(f"{side:,} × {side:,} × 10 bands", timing.seconds, timing.megabytes)
 
 
 def compare_extraction(folder: Path) -> None:
     random, stack = np.random.default_rng(0), open_rasters(enlarged(folder / "scene.tif", 4000))
-    west, south, east, north = stack.grid().bounds
-    xy = random.uniform((west, south), (east, north), (1_000_000, 2))
-    points = with_shapes(Table.from_domain(Domain([]), len(xy)), Shapes(shapely.points(xy), stack.crs))
-    with Report("A million points", "work", "ours s", "peer", "peer s, from a twentieth", "faster ×") as report:
-        ours = timed(lambda: extract(points, stack, n_jobs=THREADS), warm_up=False).seconds
+    xy = random.uniform(stack.grid().bounds[:2], stack.grid().bounds[2:], (1_000_000, 2))
+    points = points_at(xy, stack.crs)
+    with Report("A million points", "work", "ours, s", "peer", "peer, s", "speed ×", "our peak, MB") as report:
+        ours = timed(lambda: extract(points, stack, n_jobs=THREADS))
         with rasterio.open(folder / "scene.tif") as scene:
-            peer = 20 * timed(lambda: list(scene.sample(xy[:50_000]))).seconds
-        report.add("10 bands, bilinear, table to table", ours, "rasterio sample (nearest)", peer, peer / ours)
+            peer = 20 * once(lambda: list(scene.sample(xy[:50_000]))).seconds
+        times = ours.seconds, "rasterio's `sample`, nearest cell", peer, peer / ours.seconds
+        report.add("10 bands of 4,000 × 4,000, bilinear, table to table", *times, ours.megabytes)
 
-        streets = read_features(LONDON / "streets.gpkg")
-        (layer,), bounds = distance_layers([streets]), shapes_of(streets).bounds
+        lines = read_features(LONDON / "streets.gpkg")
+        (layer,), bounds = distance_layers([lines]), shapes_of(lines).bounds
         x, y = random.uniform(bounds[:2], bounds[2:], (1_000_000, 2)).T
-        ours = timed(lambda: Ruler(layer, layer.crs, bounds).from_many_points(x, y, THREADS), warm_up=False).seconds
+        ours = timed(lambda: Ruler(layer, layer.crs, bounds).from_many_points(x, y, THREADS))
         index, some = shapely.STRtree(layer.shapes), np.array_split(shapely.points(x[:50_000], y[:50_000]), THREADS)
         with ThreadPoolExecutor(THREADS) as pool:
             peer = 20 * timed(lambda: list(pool.map(partial(index.query_nearest, return_distance=True), some))).seconds
-        report.add("metres to 20,972 streets", ours, "shapely STRtree (degrees)", peer, peer / ours)
+        times = ours.seconds, "shapely's `STRtree`, in degrees", peer, peer / ours.seconds
+        report.add("Metres to the nearest of 20,972 lines", *times, ours.megabytes)
 
 
 def run() -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        compare_maps(Path(folder))
-        if chosen(["scene"]):
-            measure_scenes(Path(folder))
-        if chosen(["extraction"]):
-            compare_extraction(Path(folder))
+    columns = "scene", "cells", "ours, s", "peer, s", "speed ×", "maps agree", "our peak, MB", "peer's"
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        with Report("Maps, file to file", *columns) as report:
+            for label in chosen(makers := cases(folder)):
+                report.add(label, *compare(makers[label](), folder))
+        if chosen(["whole"]):
+            measure_scenes(folder)
+        if chosen(["million"]):
+            compare_extraction(folder)

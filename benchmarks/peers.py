@@ -1,4 +1,4 @@
-"""Other forests, behind one interface: `fit(data)`, then `predict(x)`. Those that are not installed are left out."""
+"""Other forests, each as a function from `Arrays` to a `Result`. Those that are not installed are left out."""
 
 import shutil
 import subprocess
@@ -6,11 +6,12 @@ import tempfile
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from .data import Arrays
-from .harness import THREADS, timed
+from .harness import THREADS, Timing, timed
 
 _RANGER = """
 suppressMessages(library(ranger)); a <- commandArgs(TRUE); n <- as.integer(a[-1])
@@ -23,8 +24,11 @@ walk <- system.time(predict(m, many, num.threads = n[6], verbose = FALSE))[3]
 writeBin(as.numeric(as.character(predict(m, read("test"))$predictions)), file.path(a[1], "out")); cat(fit, walk)
 """
 
-#: Seconds to fit, seconds to predict many rows, and the test score.
-Result = tuple[float, float, float]
+
+class Result(NamedTuple):
+    fit: Timing
+    walk: Timing  # of many rows
+    score: float
 
 
 def _estimator(module: str, classifier: str, regressor: str):
@@ -33,7 +37,7 @@ def _estimator(module: str, classifier: str, regressor: str):
         model, many = kind(**data.forest_parameters, n_jobs=THREADS, random_state=0), data.many_rows()
         fit = timed(lambda: model.fit(data.x, data.y))
         walk = timed(lambda: (model.predict_proba if data.classifies else model.predict)(many))
-        return fit.seconds, walk.seconds, data.score(model.predict(data.x_test))
+        return Result(fit, walk, data.score(model.predict(data.x_test)))
 
     return measure
 
@@ -58,10 +62,10 @@ def _ydf(data: Arrays) -> Result:
         num_threads=THREADS,
     )
     rows, many = named(data.x) | {"y": data.y}, named(data.many_rows())
-    fit = timed(lambda: learner.train(rows), warm_up=False)
-    walk = timed(lambda: fit.result.predict(many, num_threads=THREADS), warm_up=False)
+    fit = timed(lambda: learner.train(rows))
+    walk = timed(lambda: fit.result.predict(many, num_threads=THREADS))
     predicted = (fit.result.predict_class if data.classifies else fit.result.predict)(named(data.x_test))
-    return fit.seconds, walk.seconds, data.score(predicted.astype(float))
+    return Result(fit, walk, data.score(predicted.astype(float)))
 
 
 def _ranger(data: Arrays) -> Result:
@@ -72,8 +76,8 @@ def _ranger(data: Arrays) -> Result:
         (script := Path(folder, "ranger.R")).write_text(_RANGER)
         numbers = [data.x.shape[1], int(data.classifies), *data.forest_parameters.values(), THREADS]
         printed = subprocess.check_output(["Rscript", script, folder, *map(str, numbers)])
-        fit, walk = map(float, printed.split())
-        return fit, walk, data.score(np.fromfile(Path(folder, "out")))
+        fit, walk = (Timing(float(seconds), 0, None) for seconds in printed.split())
+        return Result(fit, walk, data.score(np.fromfile(Path(folder, "out"))))
 
 
 ours = _estimator("orangecontrib.forests.engine", "ForestClassifier", "ForestRegressor")

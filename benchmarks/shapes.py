@@ -1,13 +1,16 @@
-"""The forest on shapes that it was not tuned to, beside scikit-learn; and how it scales."""
+"""The forest on shapes that it was not tuned to, beside scikit-learn and oneDAL."""
+
+from collections.abc import Callable
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
+from sklearn.metrics import r2_score
 
-from orangecontrib.forests.engine import ForestClassifier, ForestRegressor
-
-from .data import load, score
-from .harness import THREADS, Report, chosen, timed
+from .data import load
+from .harness import THREADS, Report, Timing, chosen, timed
 
 
 def generated(n_rows: int, n_columns: int, n_classes: int = 0) -> tuple[np.ndarray, np.ndarray]:
@@ -34,65 +37,73 @@ def sparse() -> tuple[sp.csr_matrix, np.ndarray]:
     return x, (np.asarray(x[:, :200].sum(axis=1)).ravel() > 1).astype(int)
 
 
-#: The data, with any options of ours; the number of trees; whether rows are weighted.
+def several_responses() -> tuple[np.ndarray, np.ndarray]:
+    x, y = generated(20_000, 10)
+    return x, np.column_stack([y, x[:, 4] - x[:, 0], np.abs(x[:, 5]) * 2, np.cos(x[:, 1]) + x[:, 6]])
+
+
+def rare_class() -> tuple[np.ndarray, np.ndarray]:
+    """Long-tailed amounts, and one row in a hundred in the class of interest, as in fraud."""
+    x, grades = generated(200_000, 12, 100)
+    return np.exp(2 * x).round(2), (grades == 99).astype(int)
+
+
+class Shape(NamedTuple):
+    make: Callable[[], tuple]  # the data, and any options of ours
+    n_trees: int
+    weighted: bool = False
+
+
 SHAPES = {
-    "150 rows": (lambda: generated(150, 4, 3), 100, False),
-    "38 x 3,051": (lambda: real("golub"), 100, False),
-    "1 million x 20": (lambda: generated(1_250_000, 20, 2), 2, False),
-    "100 classes": (lambda: generated(20_000, 10, 100), 20, False),
-    "mostly categorical": (lambda: real("ames"), 100, False),
-    "mostly missing": (mostly_missing, 20, False),
-    "sparse": (sparse, 20, False),
-    "4,037 levels": (lambda: real("flights", 100_000), 20, False),
-    "weighted": (lambda: generated(20_000, 10), 20, True),
-    "2,000 trees": (lambda: generated(1000, 10, 2), 2000, False),
+    "150 rows": Shape(lambda: generated(150, 4, 3), 100),
+    "38 × 3,051": Shape(lambda: real("golub"), 100),
+    "2 million × 20": Shape(lambda: generated(2_500_000, 20, 2), 4),
+    "100 classes": Shape(lambda: generated(20_000, 10, 100), 40),
+    "mostly categorical": Shape(lambda: real("ames"), 100),
+    "mostly missing": Shape(mostly_missing, 100),
+    "sparse": Shape(sparse, 100),
+    "4,037 levels": Shape(lambda: real("flights", 100_000), 40),
+    "weighted": Shape(lambda: generated(20_000, 10), 100, weighted=True),
+    "four responses": Shape(several_responses, 100),
+    "2,000 trees": Shape(lambda: generated(1000, 10, 2), 2000),
+    "one rare class, long tails": Shape(rare_class, 20),
 }
 
 
-def run() -> None:
-    columns = (
-        "fit, s",
-        "fit speed ×",
-        "predict speed ×",
-        "one row, ms",
-        "one-row speed ×",
-        "our score",
-        "scikit-learn's",
+class Measured(NamedTuple):
+    fit: Timing
+    walk: Timing
+    one_row: Timing
+    score: float
+
+
+def measure(module: str, prefix: str, shape: Shape, x: Any, y: np.ndarray, options: dict) -> Measured:
+    cut, classifies = int(0.8 * len(y)), y.dtype.kind == "i"
+    options = options | ({} if classifies else {"max_features": 1 / 3, "min_samples_leaf": 5})
+    kind = getattr(import_module(module), prefix + ("Classifier" if classifies else "Regressor"))
+    model = kind(n_estimators=shape.n_trees, n_jobs=THREADS, random_state=0, **options)
+    weights = np.random.default_rng(2).uniform(0.2, 5, cut) if shape.weighted else None
+    fit = timed(lambda: model.fit(x[:cut], y[:cut], weights))
+    walk, one_row = (timed(lambda: model.predict(rows)) for rows in (x[cut:], x[-1:]))
+    return Measured(
+        fit, walk, one_row, np.mean(walk.result == y[cut:]) if classifies else r2_score(y[cut:], walk.result)
     )
-    with Report("Other shapes, against scikit-learn", "shape", *columns) as report:
+
+
+def run() -> None:
+    columns = "trees", "fit, s", "fit speed ×", "predict speed ×", "one row, ms", "one-row speed ×"
+    others = "our score", "scikit-learn's", "fit peak, MB", "scikit-learn's"
+    with Report("Other shapes, against the faster of scikit-learn and oneDAL", "shape", *columns, *others) as report:
         for name in chosen(SHAPES):
-            make, n_trees, weighted = SHAPES[name]
-            x, y, *own = make()
-            cut, classifies = int(0.8 * len(y)), y.dtype.kind == "i"
-            options = {"n_estimators": n_trees, "n_jobs": THREADS, "random_state": 0}
-            options |= {} if classifies else {"max_features": 1 / 3, "min_samples_leaf": 5}
-            kinds = (
-                (ForestClassifier, RandomForestClassifier) if classifies else (ForestRegressor, RandomForestRegressor)
+            shape = SHAPES[name]
+            x, y, *own = shape.make()
+            ours = measure("orangecontrib.forests.engine", "Forest", shape, x, y, own[0] if own else {})
+            # oneDAL hands the rest back to scikit-learn.
+            suits_one_dal = find_spec("sklearnex") and y.ndim == 1 and not sp.issparse(x) and not np.isnan(x).any()
+            modules = ["sklearn.ensemble", *["sklearnex.ensemble"] * bool(suits_one_dal)]
+            theirs = [measure(module, "RandomForest", shape, x, y, {}) for module in modules]
+            fit, walk, one_row = (min(each[n].seconds for each in theirs) / ours[n].seconds for n in range(3))
+            times = ours.fit.seconds, fit, walk, 1000 * ours.one_row.seconds, one_row
+            report.add(
+                name, shape.n_trees, *times, ours.score, theirs[0].score, ours.fit.megabytes, theirs[0].fit.megabytes
             )
-            models = kinds[0](**options, **(own[0] if own else {})), kinds[1](**options)
-            weights = np.random.default_rng(2).uniform(0.2, 5, cut) if weighted else None
-            fits = [
-                timed(lambda: model.fit(x[:cut], y[:cut], weights), warm_up=model is models[0]).seconds
-                for model in models
-            ]
-            walks, ones = ([timed(lambda: model.predict(rows)) for model in models] for rows in (x[cut:], x[-1:]))
-            scores = [score(y[cut:], walk.result, classifies) for walk in walks]
-            speeds = [times[1].seconds / times[0].seconds for times in (walks, ones)]
-            report.add(name, fits[0], fits[1] / fits[0], speeds[0], 1000 * ones[0].seconds, speeds[1], *scores)
-
-    with Report(
-        "Scaling, from 20,000 rows × 20 variables and 20 trees", "change", "fit time", "prediction time"
-    ) as report:
-
-        def times(n_rows: int = 20_000, n_columns: int = 20, n_trees: int = 20, n_jobs: int = THREADS) -> np.ndarray:
-            (x, y), model = generated(n_rows, n_columns, 2), ForestClassifier(n_trees, n_jobs=n_jobs)
-            return np.array([timed(lambda: model.fit(x, y)).seconds, timed(lambda: model.predict(x)).seconds])
-
-        changes = {
-            "10 × rows": {"n_rows": 200_000},
-            "10 × variables": {"n_columns": 200},
-            "10 × trees": {"n_trees": 200},
-            "one thread": {"n_jobs": 1},
-        }
-        for name in chosen(changes):
-            report.add(name, *(times(**changes[name]) / times()))

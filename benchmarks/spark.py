@@ -1,24 +1,23 @@
 """Forests on Spark against MLlib's, from a Parquet path to a model, in one local session.
 
-Cases: covertype, generated, memory.
+Cases: covertype, generated, widgets, memory.
 """
 
+import os
 import tempfile
-import time
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import psutil
 
 from orangecontrib.forests.cluster import Connection, disconnect, open_table, train
 from orangecontrib.forests.cluster.sessions import connected
 from orangecontrib.forests.learners import ForestLearner
 
+from .command_line import orange_forests
 from .data import Arrays
-from .harness import THREADS, Report, chosen
+from .harness import THREADS, Report, chosen, forget_peak, once, peak_megabytes, timed
 from .standalone import standalone_cluster
 
 DEPTH = 10
@@ -73,25 +72,44 @@ def mllib(session: Any, path: Path, n_trees: int) -> Any:
     ).fit(assembled(session, path))
 
 
-def once(work: Callable[[], Any]) -> tuple[float, Any]:
-    start = time.perf_counter()
-    result = work()
-    return time.perf_counter() - start, result
-
-
 def compare(report: Report, name: str, path: Path, test: pd.DataFrame, n_trees: int) -> None:
     test.to_parquet(test_path := path.with_name(f"{name}-test.parquet"))
     with connected(ROOMY) as cluster:
         ours(test_path, 2), mllib(cluster.session, test_path, 2)  # warms up Python's workers and Java's compiler
-        our_time, model = once(lambda: ours(path, n_trees))
-        their_time, peer = once(lambda: mllib(cluster.session, path, n_trees))
+        mine, other = timed(lambda: ours(path, n_trees)), once(lambda: mllib(cluster.session, path, n_trees))
+        model, peer = mine.result, other.result
         predicted = np.array(model.target.values, int)[model.outputs(test.to_numpy()[:, :-1]).argmax(axis=1)]
         theirs = (
             peer.transform(assembled(cluster.session, test_path)).selectExpr("avg(int(prediction = label))").first()[0]
         )
     assert not model.figure("rows_dropped").any()
     accuracies = f"{np.mean(predicted == test['label']):.4f}", f"{theirs:.4f}"
-    report.add(name, n_trees, our_time, their_time, their_time / our_time, *accuracies)
+    report.add(name, n_trees, mine.seconds, other.seconds, other.seconds / mine.seconds, *accuracies)
+
+
+def through_widgets(folder: Path) -> None:
+    from orangecontrib.forests.widgets.owsparkdata import OWSparkData
+    from orangecontrib.forests.widgets.owsparkpredict import OWSparkPredict
+    from orangecontrib.forests.widgets.owsparktrain import OWSparkTrain
+
+    from .canvas import Canvas
+
+    path = write_generated(folder / "some", N_GENERATED // 10)
+    connection = {"master": ROOMY.master, "is_custom": True, "saved_settings": "spark.driver.memory=6g"}
+    columns = {"location": {"path": str(path)}, "roles": {"label": "target"}, "categorical": ["label"]}
+    learner = ForestLearner(n_estimators=20, max_depth=DEPTH)
+    with connected(ROOMY), Canvas(f"Spark widgets: {N_GENERATED // 10:,} generated rows, 20 trees") as canvas:
+        table = canvas.time(OWSparkData, connection | columns, act=OWSparkData.load)["table"]
+        model = canvas.time(OWSparkTrain, table=table, learner=learner)["model"]
+        canvas.time(OWSparkPredict, {"path": str(folder / "out")}, act=OWSparkPredict.write, table=table, model=model)
+
+
+def through_command_line(folder: Path) -> None:
+    training = "train", "some", "--target", "label", "--categorical", "label", "--set", "n_estimators=20"
+    with Report("The same on the command line, with starting Spark", "command", "seconds", "peak, MB") as report:
+        for words in (*training, f"max_depth={DEPTH}", "-o", "m.forest"), ("predict", "m.forest", "some", "-o", "new"):
+            timing = orange_forests(folder, *words, "--spark", ROOMY.master)
+            report.add(words[0], timing.seconds, timing.megabytes)
 
 
 def driver_memory(folder: Path) -> None:
@@ -105,20 +123,21 @@ def driver_memory(folder: Path) -> None:
             path = folder / str(n_rows)
             path = path if path.exists() else write_generated(path, n_rows)
             with connected(found.connection) as cluster:
-                processes = psutil.Process(), psutil.Process(cluster.context._gateway.proc.pid)
-                for process in processes:  # Linux then forgets the peak so far
-                    Path(f"/proc/{process.pid}/clear_refs").write_text("5")
+                processes = os.getpid(), cluster.context._gateway.proc.pid
+                for process in processes:
+                    forget_peak(process)
                 model = ours(path, 10, found.connection, 100)
-                peaks = [
-                    Path(f"/proc/{each.pid}/status").read_text().split("VmHWM:")[1].split()[0] for each in processes
-                ]
+                peaks = [peak_megabytes(process) for process in processes]
             rows = (float(model.figure(name).mean()) for name in ("rows_used", "rows_dropped"))
-            report.add(f"{n_rows:,}", *(int(peak) // 1024 for peak in peaks), *rows)
+            report.add(f"{n_rows:,}", *peaks, *rows)
             disconnect()
 
 
 def run() -> None:
-    cases, columns = chosen(["covertype", "generated", "memory"]), ("table", "trees", "ours, s", "MLlib, s", "faster ×")
+    cases, columns = (
+        chosen(["covertype", "generated", "widgets", "memory"]),
+        ("table", "trees", "ours, s", "MLlib, s", "faster ×"),
+    )
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         with Report(f"Forest fit on Spark, depth {DEPTH}", *columns, "our accuracy", "MLlib's accuracy") as report:
@@ -129,6 +148,10 @@ def run() -> None:
             if "generated" in cases:
                 path = write_generated(folder / str(N_GENERATED), N_GENERATED)
                 compare(report, "generated", path, generated(200_000, 0), 20)
+        if "widgets" in cases:
+            through_widgets(folder)
         disconnect()
+        if "widgets" in cases:
+            through_command_line(folder)
         if "memory" in cases:
             driver_memory(folder)
