@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import shapely
-from scipy.spatial import KDTree
 
 from ..engine.coding import Array
 from ..engine.errors import InputError
@@ -28,6 +27,7 @@ from .crs import (
     reproject,
     reproject_shapes,
 )
+from .outlines import Outline
 
 #: A projection whose scale is further than this from 1, such as Web Mercator, is not measured in.
 _SCALE_ERROR = 0.005
@@ -107,7 +107,7 @@ class Ruler:
         return single_parts(reproject_shapes(self.layer.shapes, self.layer.crs, self.home))[0]
 
     @cached_property
-    def _outline(self) -> "_Outline":
+    def _outline(self) -> Outline:
         return self._outline_of(self._shapes, self.home)
 
     @cached_property
@@ -127,7 +127,7 @@ class Ruler:
         reach = normal * np.cos(north)
         return np.column_stack([reach * np.cos(east), reach * np.sin(east), normal * squash * sine])
 
-    def _outline_of(self, parts: Array, crs: Crs) -> "_Outline":
+    def _outline_of(self, parts: Array, crs: Crs) -> Outline:
         is_polygon = shapely.get_dimensions(parts) == 2
         lines = np.concatenate([parts[~is_polygon], shapely.get_rings(parts[is_polygon])])
         if length := shapely.length(lines).sum():
@@ -143,7 +143,7 @@ class Ruler:
             raise InputError(
                 f"The shapes for '{self.layer.name}' lie outside their coordinate system. Set the right one."
             )
-        return _Outline(corners[known], owners[known])
+        return Outline(corners[known], owners[known])
 
     def _along_ground(self, straight: Array) -> Array:
         return 2 * _MEAN_RADIUS * np.arcsin(np.minimum(straight / (2 * _MEAN_RADIUS), 1)) if self.on_globe else straight
@@ -191,37 +191,3 @@ def _is_true_to_scale(crs: Crs, x: Array, y: Array) -> bool:
         np.array([ground_distance(x, y, x + 100 * east, y + 100 * north, crs) for east, north in steps]) / 100 / metres
     )
     return bool((np.abs(scales - 1) <= _SCALE_ERROR).all())
-
-
-class _Outline:
-    """Chains of short segments in two or three dimensions, indexed by their corners."""
-
-    def __init__(self, corners: Array, owners: Array) -> None:
-        self.corners, self.index = corners, KDTree(corners, leafsize=32, balanced_tree=False, compact_nodes=False)
-        self.steps = np.zeros_like(corners)  # to the next corner of the same chain
-        self.steps[:-1] = np.diff(corners, axis=0) * (owners[1:] == owners[:-1])[:, None]
-        squares = (self.steps**2).sum(axis=1)
-        self.inverse = np.divide(1, squares, out=np.zeros(len(squares)), where=squares > 0)
-        self.slack = squares.max() / 4
-
-    def distances(self, places: Array, k: int = 3) -> Array:
-        """Exact: a segment at distance d has a corner within √(d² + slack), so farther corners need no look."""
-        if not self.slack:
-            return self.index.query(places)[0]
-        k, squares = min(k, len(self.corners)), np.empty(len(places))
-        for some in blocks(len(places), 2**17 // k):
-            reach, corners = self.index.query(places[some], k)
-            starts = np.hstack([corners, corners - 1])
-            offsets, steps = places[some, None] - self.corners[starts], self.steps[starts]
-            offsets -= np.clip(np.einsum("ijk,ijk->ij", offsets, steps) * self.inverse[starts], 0, 1)[..., None] * steps
-            squares[some] = np.einsum("ijk,ijk->ij", offsets, offsets).min(axis=1)
-            unsure = some.start + np.flatnonzero(reach[:, -1] ** 2 < squares[some] + self.slack)
-            if len(unsure) and k < len(self.corners):
-                squares[unsure] = self.distances(places[unsure], 4 * k) ** 2
-        return np.sqrt(squares)
-
-    def gap_to(self, other: "_Outline") -> Array:
-        """The least distance to an outline that does not cross this one: it is at a corner of one of them."""
-        least, middle = self.distances(other.corners).min(), other.corners.mean(axis=0)
-        near = self.index.query_ball_point(middle, least + np.linalg.norm(other.corners - middle, axis=1).max())
-        return other.distances(self.corners[near]).min(initial=least)

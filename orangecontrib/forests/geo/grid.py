@@ -1,12 +1,13 @@
 """Grids of cells, and the one grid on which several rasters meet."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 from affine import Affine
+from numpy.polynomial.chebyshev import chebvander
 
 from ..engine.coding import Array
 from ..engine.errors import InputError
@@ -26,6 +27,8 @@ from .crs import (
 MOST_CELLS = 10**11
 #: Positions closer than this share of a cell are the same: files round their corners.
 TOLERANCE = 1e-6
+
+_DEGREE, _FEWEST_PROBES = 5, 12
 
 
 class Window(NamedTuple):
@@ -93,6 +96,19 @@ class Grid:
         t = self.transform
         return apply(~Affine(t.a, t.b, 0, t.d, t.e, 0), x - t.c, y - t.f)
 
+    def position_of_cells(self, other: "Grid", window: Window) -> tuple[Array, Array]:
+        """`position` for the centres of a window of another grid, row by row."""
+
+        def exactly(rows: Array, columns: Array) -> Array:
+            return np.array(self.position(*other.centres(rows[:, None], columns), other.crs))
+
+        rows, columns = (np.arange(*each) for each in window.ranges)
+        found = None
+        if needs_reprojecting(other.crs, self.crs) and min(window.height, window.width) >= 2 * _FEWEST_PROBES:
+            found = _if_smooth(exactly, rows, columns)
+        across, down = exactly(rows, columns) if found is None else found
+        return across.ravel(), down.ravel()
+
     def cell_at(self, x: Array, y: Array, crs: Crs) -> Array:
         """Each point's cell, numbered row by row; -1 outside."""
         columns, rows = (np.floor(each + TOLERANCE) for each in self.position(x, y, crs))
@@ -137,6 +153,17 @@ class Grid:
     @property
     def circles_the_earth(self) -> bool:
         return in_degrees(self.crs) and self.bounds[2] - self.bounds[0] >= 360 - TOLERANCE
+
+
+def _if_smooth(exactly: Callable[[Array, Array], Array], rows: Array, columns: Array) -> Array | None:
+    """Reprojecting takes longer than predicting, so a polynomial stands in where it fits every probe to TOLERANCE."""
+    probed = [np.linspace(0, len(axis) - 1, _FEWEST_PROBES + len(axis) // 16).astype(np.intp) for axis in (rows, columns)]
+    down, across = (chebvander(np.linspace(-1, 1, len(axis)), _DEGREE) for axis in (rows, columns))
+    known = exactly(rows[probed[0]], columns[probed[1]])
+    terms = np.linalg.pinv(down[probed[0]]) @ known @ np.linalg.pinv(across[probed[1]]).T
+    if not np.abs(down[probed[0]] @ terms @ across[probed[1]].T - known).max() <= TOLERANCE / 2:  # or NaN
+        return None
+    return np.einsum("arj,jc->arc", down @ terms, across.T.copy())  # a matrix product would start threads
 
 
 def overlap(one: Bounds, other: Bounds) -> Bounds:

@@ -37,7 +37,7 @@ RASTER_SUFFIXES = (
     ".rst",
 )
 
-warnings.filterwarnings("ignore", "Dataset has no geotransform")  # a plain image is counted in pixels
+warnings.filterwarnings("ignore", "Dataset has no geotransform")  # a plain image, or a GeoTIFF opened for its cells
 
 
 @contextmanager
@@ -61,9 +61,13 @@ class FileSource(Source):
     files: tuple[Path, ...] = ()
     overviews: tuple[int, ...] = ()
     level: int | None = None
+    is_geotiff: bool = False
 
     def read(self, indexes: Sequence[int], window: Window) -> Array:
-        with opened(self.address, **({} if self.level is None else {"overview_level": self.level})) as dataset:
+        options: dict[str, Any] = {} if self.level is None else {"overview_level": self.level}
+        if self.is_geotiff:  # looking up its coordinate system again would take most of the time of opening it
+            options["georef_sources"] = "PAM"
+        with opened(self.address, **options) as dataset:
             if dataset.shape != (self.grid.height, self.grid.width) or dataset.count <= max(indexes):
                 raise InputError(f"{self.address} has changed since it was opened. Reload it.")
             return _read_values(dataset, list(indexes), window)
@@ -168,7 +172,8 @@ def _bands_of(dataset: Any, path: Path, stem: str, crs: Crs) -> list[Band]:
     ):
         raise InputError(f"The mosaic {path} refers to {listed(lost, 3)}, which cannot be found.")
     grid = Grid(crs or _crs_of(dataset), dataset.transform, *dataset.shape)
-    source = FileSource(dataset.name, grid, dataset.block_shapes[0], files, tuple(dataset.overviews(1)))
+    overviews = tuple(dataset.overviews(1))
+    source = FileSource(dataset.name, grid, dataset.block_shapes[0], files, overviews, None, dataset.driver == "GTiff")
     indexes = sorted(set(range(dataset.count)) - {_alpha_of(dataset)})
     roles, descriptions, labels = [role.name for role in dataset.colorinterp], dataset.descriptions, _labels_of(dataset)
     bands = []
