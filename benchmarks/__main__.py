@@ -22,9 +22,11 @@ def main() -> int:
         parser.error(f"there is no part {', '.join(sorted(unknown))}")
     os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
 
-    from orangecontrib.forests.engine import warmup
+    from orangecontrib.forests.engine.compiling import wait_until_compiled
+    from orangecontrib.forests.engine.warmup import ENGINE
+    from orangecontrib.forests.geo.warmup import MEASURING
 
-    warmup.wait_until_compiled(entirely=True)
+    wait_until_compiled([*ENGINE, *MEASURING])
     # A process for each part, so that no peer's threads, patches or memory reach the next.
     for name in options.names or PARTS:
         child = multiprocessing.get_context("spawn").Process(target=run_part, args=(name, options))

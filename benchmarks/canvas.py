@@ -1,11 +1,13 @@
 """Driving a widget as the canvas does, from its signals to its outputs and drawing."""
 
 import time
+import warnings
 from collections.abc import Callable
 from concurrent.futures import wait
 from functools import cache, partial
 from typing import Any
 
+from AnyQt.QtCore import qInstallMessageHandler
 from AnyQt.QtWidgets import QApplication
 from Orange.widgets.tests.base import DummySignalManager
 from Orange.widgets.widget import MultiInput, Output
@@ -16,6 +18,8 @@ from .harness import Report, once
 
 @cache
 def _application() -> QApplication:
+    qInstallMessageHandler(lambda *_: None)  # off screen, Qt remarks on every window
+    warnings.filterwarnings("ignore", "decorate .* with @gui.deferred")
     return QApplication.instance() or QApplication([])
 
 

@@ -15,11 +15,12 @@ from Orange.canvas import __main__ as canvas, config
 from orangecanvas.application.application import CanvasApplication
 from orangewidget.workflow import errorreporting
 errorreporting.internet_on = lambda: False
-if sys.argv[1] == "without":
+if sys.argv.pop() == "without":
     every = config.Config.widgets_entry_points
     config.Config.widgets_entry_points = staticmethod(lambda: [e for e in every() if ".forests" not in e.value])
 CanvasApplication.exec = lambda application: (application.processEvents(), os._exit(0))
-canvas.main(["orange", "--no-splash", "--no-welcome"])
+sys.argv = ["orange"]
+canvas.main([*sys.argv, "--no-splash", "--no-welcome"])
 """
 _SETTINGS = """
 [startup]
@@ -35,12 +36,13 @@ import time
 from Orange.data import Table
 import Orange.base
 table, start = Table("iris"), time.perf_counter()
-from orangecontrib.forests.engine import warmup
+from orangecontrib.forests.engine import compiling, warmup
 from orangecontrib.forests.learners import ForestLearner
-warmup.wait_until_compiled()
+compiling.start_compiling(warmup.ENGINE)
+compiling.wait_until_compiled(warmup.FIRST_MODEL)
 ForestLearner()(table)(table)
 print(time.perf_counter() - start)
-warmup.wait_until_compiled(entirely=True)
+compiling.wait_until_compiled(warmup.ENGINE)
 print(time.perf_counter() - start)
 """
 
@@ -77,5 +79,5 @@ def first_model(folder: Path) -> None:
     with Report("The first model, after Orange's own import", "when", "seconds") as report:
         first, everything = measure()
         report.add("ever (compiling)", first)
-        report.add("until every other kernel is compiled too, in the background", everything)
+        report.add("until the engine's other kernels are compiled too, in the background", everything)
         report.add("in each later process", statistics.median(measure()[0] for _ in range(OPTIONS.repeats)))

@@ -21,6 +21,8 @@ settings.load_profile("seeded")
 def pytest_configure(config: pytest.Config) -> None:
     """Compile once, before the workers start."""
     if not hasattr(config, "workerinput"):
-        from orangecontrib.forests.engine import warmup
+        from orangecontrib.forests.engine.compiling import wait_until_compiled
+        from orangecontrib.forests.engine.warmup import ENGINE
+        from orangecontrib.forests.geo.warmup import MEASURING
 
-        warmup.wait_until_compiled(entirely=True)
+        wait_until_compiled([*ENGINE, *MEASURING])

@@ -1,5 +1,6 @@
 import pickle
 from collections import Counter
+from unittest.mock import patch
 
 import numpy as np
 import pyproj
@@ -11,6 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from orangecontrib.forests.engine.errors import InputError
+from orangecontrib.forests.geo import sampling
 from orangecontrib.forests.geo.display import overall_grid, read_view, style_of
 from orangecontrib.forests.geo.grid import Grid
 from orangecontrib.forests.geo.raster_files import open_rasters
@@ -202,3 +204,43 @@ def test_views_use_overviews_only_when_zoomed_out(tmp_path):
     assert set(read_view([band], overall_grid(band, UTM, 50)).ravel()) == {50}
     assert set(read_view([band], overall_grid(band, UTM, 400)).ravel()) == {0, 100}
     assert sample([band], *shapely.get_coordinates(at([1.5], [0.5])).T, UTM)[0, 0] == 100
+
+
+@given(st.integers(0, 999))
+def test_places_between_chunks_are_blended_like_any_other(seed):
+    random = np.random.default_rng(seed)
+    cells = np.where(random.random((11, 14)) < 0.2, np.nan, random.normal(size=(11, 14)))
+    (x, y), source = random.integers(-4, [[60], [48]], (2, 300)) / 4, InMemory(cells, (2, 3))
+    with patch.multiple(sampling, _VALUES_PER_READ=1), patch.object(sampling._Reader, "_chunk_shape", lambda _: (2, 3)):
+        blended, nearest = sample([Band("a", source), Band("b", source, categorical=True)], x, y, None)
+    assert set(source.reads.values()) == {1}
+    np.testing.assert_allclose(blended, [bilinear(cells, *place) for place in zip(x, y, strict=True)], atol=1e-9)
+    own = np.pad(cells, 1, constant_values=np.nan)[np.floor(y).astype(int) + 1, np.floor(x).astype(int) + 1]
+    np.testing.assert_array_equal(nearest, own)
+
+
+@pytest.mark.parametrize(
+    ("crs", "transform"),
+    [
+        (UTM, Affine(10, 0, WEST, 0, -10, NORTH)),
+        (UTM, Affine(5000, 0, -500_000, 0, -5000, 8e6)),  # too curved for a polynomial
+        ("EPSG:32660", Affine(100, 0, 820_000, 0, -100, 20_000)),  # across the date line
+        ("EPSG:3413", Affine(100, 0, -20_000, 0, -100, 15_000)),  # around the pole
+    ],
+)
+def test_a_reprojected_window_has_the_places_that_proj_gives(crs, transform):
+    world, grid = (
+        Grid("EPSG:4326", Affine(0.001, 0, -180, 0, -0.001, 90), 180_000, 360_000),
+        Grid(crs, transform, 300, 400),
+    )
+    east, north = pyproj.Transformer.from_crs(crs, 4326, always_xy=True).transform(*grid.centres(*grid.whole.cells()))
+    expected = (east + 180) % 360 * 1000, (90 - north) * 1000
+    np.testing.assert_allclose(world.position_of_cells(grid, grid.whole), expected, rtol=0, atol=1e-6)
+
+
+def test_no_data_and_scale_in_a_sidecar_are_honoured(tmp_path):
+    path = write_raster(tmp_path / "a.tif", np.array([[1, 7]], np.uint8))
+    (tmp_path / "a.tif.aux.xml").write_text(
+        '<PAMDataset><PAMRasterBand band="1"><NoDataValue>7</NoDataValue><Scale>3</Scale></PAMRasterBand></PAMDataset>'
+    )
+    np.testing.assert_array_equal(whole(open_rasters(path)), [[[3, np.nan]]])

@@ -12,7 +12,7 @@ from .grid import TOLERANCE
 def blend(layers: Array, rows: Array, columns: Array) -> Array:
     """Layers by points. A point outside or on NaN gets NaN, and NaN neighbours are left out."""
     result = np.empty((len(layers), len(rows)))
-    _blend(*map(np.ascontiguousarray, (layers, rows, columns)), result)
+    _blend(np.ascontiguousarray(layers), np.ascontiguousarray(rows), np.ascontiguousarray(columns), result)
     return result
 
 

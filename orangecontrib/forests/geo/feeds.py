@@ -40,7 +40,9 @@ def inputs_of(model: Model, available: Sequence[str] = ()) -> list[Variable]:
         step = source.compute_value
         projection = getattr(step, "compute_shared", None)
         projected = getattr(getattr(projection, "projection", projection), "pre_domain", None)
-        parts = [each for _, each in getattr(step, "args", ())] + list(projected.attributes if projected else ())
+        parts = [each for _, each in getattr(step, "args", ())] + list(
+            () if projected is None else projected.attributes
+        )
         is_given = source.name in available and all(each.name != source.name for each in parts)
         return [source] if is_given or not parts else [root for each in parts for root in roots(each)]
 

@@ -157,7 +157,9 @@ class Grid:
 
 def _if_smooth(exactly: Callable[[Array, Array], Array], rows: Array, columns: Array) -> Array | None:
     """Reprojecting takes longer than predicting, so a polynomial stands in where it fits every probe to TOLERANCE."""
-    probed = [np.linspace(0, len(axis) - 1, _FEWEST_PROBES + len(axis) // 16).astype(np.intp) for axis in (rows, columns)]
+    probed = [
+        np.linspace(0, len(axis) - 1, _FEWEST_PROBES + len(axis) // 16).astype(np.intp) for axis in (rows, columns)
+    ]
     down, across = (chebvander(np.linspace(-1, 1, len(axis)), _DEGREE) for axis in (rows, columns))
     known = exactly(rows[probed[0]], columns[probed[1]])
     terms = np.linalg.pinv(down[probed[0]]) @ known @ np.linalg.pinv(across[probed[1]]).T

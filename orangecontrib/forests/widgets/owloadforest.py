@@ -22,7 +22,7 @@ class OWLoadForest(FileWidget):
     priority = 90
     keywords = "load, open, import, model file, classifier definition, json"
     graph_name = "view.plot"
-    needs_kernels = False
+    needs_kernels = ()
 
     class Outputs:
         model = Output("Model", EnsembleModel)

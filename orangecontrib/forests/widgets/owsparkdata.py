@@ -37,7 +37,7 @@ class OWSparkData(SparkWidget):
     icon = "icons/spark_data.svg"
     priority = 200
     keywords = "spark, cluster, parquet, hdfs, s3, big data, distributed"
-    needs_kernels = False
+    needs_kernels = ()
     preferred_size = (860, 540)
 
     class Outputs:

@@ -13,8 +13,9 @@ from Orange.widgets.widget import Msg, Output, OWWidget
 from orangewidget.utils import getmembers
 
 from ...analysis.frames import as_text, printable
-from ...engine import warmup
+from ...engine.compiling import Stage, is_compiled, start_compiling, wait_until_compiled
 from ...engine.errors import InputError
+from ...engine.warmup import ANALYSIS, ENGINE
 from ...engine.work import Cancelled
 from .inputs import bind_inputs
 
@@ -44,8 +45,8 @@ class Job:
 
 
 class ForestWidget(OWWidget, ConcurrentWidgetMixin, openclass=True):  # type: ignore[call-arg]
-    #: Whether tasks wait for the tree kernels, which are compiled once for each installation.
-    needs_kernels = True
+    #: The kernels that tasks wait for. They are compiled once for each installation.
+    needs_kernels: tuple[Stage, ...] = ANALYSIS
     preferred_size = (900, 580)
     #: Name the plot's view, not its item: pyqtgraph's own SVG export fails on recent Qt.
     graph_name: str | None = None
@@ -71,7 +72,7 @@ class ForestWidget(OWWidget, ConcurrentWidgetMixin, openclass=True):  # type: ig
         palette.setColor(QPalette.PlaceholderText, QColor(140, 140, 140))
         self.setPalette(palette)
         if self.needs_kernels:
-            warmup.start_compiling()
+            start_compiling([*self.needs_kernels, *ENGINE])
 
     def run(self, task: Callable[[Job], Any], done: Callable[[Any], object]) -> None:
         """Cancel any running task, run this one on a thread, and then call `done` with its result.
@@ -83,9 +84,9 @@ class ForestWidget(OWWidget, ConcurrentWidgetMixin, openclass=True):  # type: ig
 
         def work(state: TaskState) -> tuple[Callable[[Any], object], Any]:
             job = Job(state)
-            if needs_kernels and not warmup.is_compiled():
+            if not is_compiled(needs_kernels):
                 job.status("Preparing for first use…")
-                warmup.wait_until_compiled(job)
+                wait_until_compiled(needs_kernels, job)
                 job.status("")
             job(0)
             return done, task(job)

@@ -14,6 +14,7 @@ from orangewidget.utils import getmembers
 from ...analysis.summary import Summary
 from ...engine.errors import InputError
 from ...engine.parameters import declared_for
+from ...engine.warmup import FIRST_MODEL
 from ...engine.work import Progress, part
 from ...learners import EnsembleLearner, EnsembleModel
 from ...learners.remarks import Remarks, remarks
@@ -29,6 +30,7 @@ Reviewed = tuple[Summary, dict[str, Any]]
 
 class LearnerWidget(ForestWidget, OWBaseLearner, openclass=True):
     LEARNER: type[EnsembleLearner]
+    needs_kernels = FIRST_MODEL
     model: Any
     #: Looks at a new model, off the GUI thread.
     review: Callable[[Any, Any, Progress], Reviewed]

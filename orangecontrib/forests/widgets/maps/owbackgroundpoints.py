@@ -8,6 +8,7 @@ from Orange.widgets.widget import Input, Output
 
 from ...geo.background import MOST_POINTS, Occurrences, background_points
 from ...geo.stack import RasterStack
+from ...geo.warmup import MEASURING
 from ..common.base import Findings, ForestWidget
 from ..common.controls import number, switch
 from ..common.views import TextLabel, add
@@ -21,7 +22,7 @@ class OWBackgroundPoints(ForestWidget):
     keywords = "pseudo-absence, presence, species distribution, niche, sdm, thinning"
     want_main_area = False
     resizing_enabled = False
-    needs_kernels = False
+    needs_kernels = MEASURING
 
     class Inputs:
         presences = Input("Presences", Table)

@@ -44,7 +44,7 @@ class OWChangeDetection(DraftWidget):
     priority = 120
     keywords = "ccdc, cold, time series, landsat, sentinel, break, disturbance, harmonic, land cover"
     graph_name = "view.plot"
-    needs_kernels = False
+    needs_kernels = ()
     preferred_size = (1180, 660)
     formats = {SUFFIX: "Change analysis"}
 

@@ -12,6 +12,7 @@ from ...geo import dated
 from ...geo.extraction import Extraction, extract
 from ...geo.marks import describe_origin
 from ...geo.stack import RasterStack
+from ...geo.warmup import MEASURING
 from ...learners.matching import kind_of
 from ...learners.tables import value_ranges
 from ..common.base import Findings, ForestWidget, Job
@@ -31,7 +32,7 @@ class OWExtractVariables(ForestWidget):
     icon = "icons/extract.svg"
     priority = 30
     keywords = "sample, zonal, drill, distance, training samples, raster values"
-    needs_kernels = False
+    needs_kernels = MEASURING
     preferred_size = (980, 480)
 
     class Inputs:

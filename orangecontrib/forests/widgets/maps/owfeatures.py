@@ -51,7 +51,7 @@ class OWFeatures(FileWidget):
     icon = "icons/features.svg"
     priority = 10
     keywords = "shapefile, geopackage, geojson, geodatabase, vector, points, polygons, gis, training samples"
-    needs_kernels = False
+    needs_kernels = ()
     preferred_size = (920, 520)
 
     class Inputs:

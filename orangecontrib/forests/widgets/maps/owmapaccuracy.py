@@ -38,7 +38,7 @@ class OWMapAccuracy(ForestWidget):
     priority = 130
     keywords = "accuracy assessment, olofsson, area estimation, stratified sample, user, producer, error matrix"
     graph_name = "plot"
-    needs_kernels = False
+    needs_kernels = ()
     preferred_size = (1060, 580)
 
     class Inputs:

@@ -27,7 +27,7 @@ class OWMapView(ForestWidget):
     priority = 70
     keywords = "map, raster, view, gis, legend, image"
     graph_name = "map"
-    needs_kernels = False
+    needs_kernels = ()
     preferred_size = (980, 640)
 
     class Inputs:

@@ -14,6 +14,7 @@ from Orange.widgets.widget import Input, MultiInput, Output
 
 from ...analysis.thresholds import has_two_classes
 from ...cluster import Connection, on_spark
+from ...engine.warmup import ANALYSIS
 from ...geo import dated
 from ...geo.crs import unit_of
 from ...geo.dated_maps import predict_dated_maps
@@ -22,6 +23,7 @@ from ...geo.features import distance_names, files_of
 from ...geo.feeds import Layer, inputs_of
 from ...geo.mapping import MapResult
 from ...geo.stack import RasterStack
+from ...geo.warmup import MEASURING
 from ...geo.writing import copy_map
 from ...learners.model import EnsembleModel
 from ...learners.presence import presence_class
@@ -42,6 +44,7 @@ class OWPredictMap(DraftWidget):
     description = "Apply a model to every cell of the rasters, and write a GeoTIFF."
     icon = "icons/predict_map.svg"
     priority = 60
+    needs_kernels = (*ANALYSIS, *MEASURING)
     keywords = "prediction surface, raster, geotiff, classify, applicability, uncertainty, scenario"
     preferred_size = (1020, 560)
     formats = {".tif": "GeoTIFF"}

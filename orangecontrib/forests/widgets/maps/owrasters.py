@@ -32,7 +32,7 @@ class OWRasters(ForestWidget):
     icon = "icons/rasters.svg"
     priority = 20
     keywords = "geotiff, raster, image, bands, dem, climate, netcdf, vrt, gis"
-    needs_kernels = False
+    needs_kernels = ()
     preferred_size = (1000, 640)
 
     class Outputs:

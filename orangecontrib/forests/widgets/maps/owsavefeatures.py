@@ -20,7 +20,7 @@ class OWSaveFeatures(SavingWidget):
     keywords = "export, shapefile, geopackage, geojson, geodatabase, gis"
     want_main_area = False
     resizing_enabled = False
-    needs_kernels = False
+    needs_kernels = ()
     formats = {
         ".gpkg": "GeoPackage",
         ".shp": "Shapefile",

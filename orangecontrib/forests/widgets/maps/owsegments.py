@@ -19,6 +19,7 @@ from ...geo.segment_preview import Preview, backdrop, preview
 from ...geo.segmenting import MAKING, METHODS, Segmenter, choose_segmenter
 from ...geo.segments import Segments, attribute_bands, find_segments, label_segments
 from ...geo.stack import Band, RasterStack
+from ...geo.warmup import MEASURING
 from ...geo.writing import copy_map
 from ..common.base import Findings, Job
 from ..common.controls import number
@@ -53,7 +54,7 @@ class OWSegments(DraftWidget):
     priority = 110
     keywords = "segmentation, object based, obia, superpixels, slic, felzenszwalb, land cover, compactness"
     graph_name = "plot"
-    needs_kernels = False
+    needs_kernels = MEASURING
     preferred_size = (1080, 600)
     formats = {".tif": "GeoTIFF"}
 
@@ -177,7 +178,7 @@ class OWSegments(DraftWidget):
 
     def _show_preview(self, shown: Preview) -> None:
         self.plot.reset()
-        self.plot.addItem(pg.ImageItem(shown.pixels, axisOrder="row-major", levels=None, autoDownsample=True))
+        self.plot.addItem(pg.ImageItem(shown.pixels, axisOrder="row-major", levels=(0, 255), autoDownsample=True))
         self.plot.setRange(xRange=(0, shown.pixels.shape[1]), yRange=(0, shown.pixels.shape[0]), padding=0)
         self.frame.setData(*shown.outline)
 
