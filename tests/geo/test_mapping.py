@@ -1,4 +1,5 @@
 import pickle
+import shutil
 import signal
 from xml.etree import ElementTree
 
@@ -23,6 +24,7 @@ from orangecontrib.forests.geo.extraction import extract
 from orangecontrib.forests.geo.fields import assign_fields
 from orangecontrib.forests.geo.mapping import predict_map
 from orangecontrib.forests.geo.raster_files import open_rasters
+from orangecontrib.forests.geo.writing import copy_map
 from orangecontrib.forests.learners import BoostedLearner, ForestLearner, load_model
 from tests.geo.support import NORTH, WEST, at, cell_box, features_of, read_raster, write_raster
 from tests.support import cancel_after, table_of
@@ -226,3 +228,23 @@ def test_failures_leave_every_file_as_it_was(stack, tmp_path):
             resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     signal.signal(signal.SIGXFSZ, handler)
     assert state() == before
+
+
+def test_a_new_map_takes_the_old_ones_layers_away_and_no_other_file(tmp_path):
+    rain = np.arange(400.0).reshape(20, 20)
+    stack = open_rasters([write_raster(tmp_path / "rain.tif", rain)])
+    model, folder = ForestLearner(30)(table_of("crop", rain=rain.ravel(), crop=rain.ravel())), tmp_path / "maps"
+    folder.mkdir()
+    draft = predict_map(model, stack, tmp_path / "draft.tif").rasters
+    for save in (lambda path: predict_map(model, stack, path), lambda path: copy_map(draft, "draft", path)):
+        predict_map(model, stack, folder / "map.tif", interval=0.9)
+        shutil.copyfile(folder / "map_P05.tif", folder / "map_P05_kept.tif")
+        write_raster(folder / "map_P95.tif", rain)  # the user's own, under our name
+        (folder / "map_P05.tif.ovr").touch()
+        save(folder / "map.tif")
+        assert sorted(path.name for path in folder.glob("*.tif")) == ["map.tif", "map_P05_kept.tif", "map_P95.tif"]
+        assert not list(folder.glob("map_P05.*"))
+    predict_map(model, stack, folder / "map.tif", interval=0.9)
+    (folder / "map.tif").rename(folder / "final.tif")  # which may still want its bounds
+    predict_map(model, stack, folder / "map.tif")
+    assert (folder / "map_P05.tif").exists()

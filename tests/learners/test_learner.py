@@ -235,6 +235,14 @@ def test_remarks_point_out_what_was_probably_misread():
     assert found.notes == ["Text is left out of the model: 'comment'."]
 
 
+def test_a_first_prediction_computes_only_the_figure_that_it_needs():
+    table = Table("titanic")
+    model = ForestLearner(2)(table)
+    before = set(model.figures)
+    model(table)
+    assert model.figures.keys() - before == {"seen_levels"}
+
+
 @both
 def test_learners_copy_and_rebuild(learner):
     original = learner(7, preprocessors=[], max_depth=3)

@@ -5,6 +5,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+from AnyQt.QtCore import QTimer
 from Orange.data import Table
 from Orange.evaluation import CA, R2
 from Orange.widgets.data.owrank import OWRank
@@ -35,6 +36,16 @@ class InStockWidgets:
         found = self.get_output(getattr(widget.Outputs, name), widget, TIMEOUT)
         assert not widget.Error.active
         return found
+
+    def test_the_canvas_lives_while_save_model_computes_the_figures(self):
+        model, ticks = self.learner(20)(HOUSING), []
+        with tempfile.TemporaryDirectory() as folder:
+            widget = self.connected(OWSaveModel, model=model)
+            widget.filename = str(Path(folder, "model.pkcls"))
+            QTimer.singleShot(0, lambda: ticks.append(model.figures.keys() >= {"ranges", "seen_levels"}))
+            widget.do_save()
+            assert ticks == [False]
+            assert pickle.loads(Path(widget.filename).read_bytes()).figures.keys() == model.figures.keys()
 
     def test_test_and_score(self):
         for table, score in ((HEART, CA), (HOUSING, R2)):

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from Orange.classification import KNNLearner
 from Orange.data import Domain, Table
 from Orange.preprocess import Continuize, Impute
+from Orange.widgets.tests.utils import simulate
 from Orange.widgets.visualize.owpythagorastree import OWPythagorasTree
 from Orange.widgets.visualize.owpythagoreanforest import OWPythagoreanForest
 from Orange.widgets.visualize.owtreeviewer import OWTreeGraph
@@ -139,6 +140,29 @@ class TestViewers(base.WidgetCase):
         assert "Connect data" in self.messages()
         self.feed(data=table[:20])
         assert len(self.view(self.output("tree")).tree_adapter.root.subset) == 20
+
+    def test_a_saved_regression_model_is_coloured_by_its_nodes_means(self):
+        table = Table("housing")
+        saved = pickle.loads(pickle.dumps(ForestLearner(n_estimators=2, max_depth=3, bootstrap=False)(table)))
+        forest = self.create_widget(OWPythagoreanForest)
+        self.send_signal(forest.Inputs.random_forest, saved, widget=forest)
+        for colours in (2, 1):
+            simulate.combobox_activate_index(forest.ui_target_class_combo, colours)
+            forest.grab()
+        forest.list_view.setCurrentIndex(forest.forest_model.index(1))
+        tree = self.get_output(forest.Outputs.tree, forest)
+        viewer, with_rows = self.view(tree, OWPythagorasTree), SingleTree(saved, 1, table).root
+        small = forest.forest_model._other_data[1]["tree"].root
+        for root in (small, viewer.ptree.root):
+            for shown, node in zip((root, *root.children), (with_rows, *with_rows.children), strict=True):
+                assert f"Mean: {table.Y[node.subset].mean():.3f}" in shown.tooltip
+            assert len({node.color.name() for node in (root, *root.children)}) == 3
+        next(item for item in viewer.scene.items() if hasattr(item, "tree_node")).setSelected(True)
+        assert len(pickle.loads(pickle.dumps(self.get_output(viewer.Outputs.selected_data, viewer)))) == 0
+        graph = self.view(tree)
+        for colours in (graph.COL_MEAN, graph.COL_VARIANCE):
+            graph.regression_colors = colours
+            graph.toggle_node_color_reg()
 
     def test_pythagorean_forest_and_its_trees(self):
         for n_classes in (0, 3):

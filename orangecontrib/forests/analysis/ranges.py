@@ -10,7 +10,7 @@ from Orange.data import DiscreteVariable, Variable
 
 from ..engine.coding import Array, Matrix, dense
 from ..learners import EnsembleModel
-from ..learners.figures import Figures, describe_rows
+from ..learners.figures import OF_ROWS, Figures
 from ..learners.matching import read_variables
 from ..learners.remarks import MOSTLY_SAME
 from ..learners.tables import value_ranges
@@ -18,7 +18,8 @@ from .frames import as_text
 from .metrics import ratio
 from .models import training_table, variables_of
 
-_NEEDED = ("ranges", "commonest_shares", "seen_levels")
+_FOR_RANGES = ("ranges", "seen_levels")
+_FOR_TABLE = (*_FOR_RANGES, "commonest_shares", "validation_ranges")
 IN_RANGE = "(none)"
 
 
@@ -61,7 +62,7 @@ def out_of_range_column(variables: Sequence[Variable]) -> Variable:
 
 
 def training_ranges(model: Model) -> Ranges | None:
-    if (figures := training_figures(model)) is None:
+    if (figures := training_figures(model, _FOR_RANGES)) is None:
         return None
     return Ranges(figures["ranges"], seen_categories(figures, variables_of(model)))
 
@@ -75,12 +76,13 @@ def with_new_categories(x: Matrix, foreign: Mapping[int, Array]) -> Matrix:
     return x
 
 
-def training_figures(model: Model) -> Figures | None:
+def training_figures(model: Model, names: Sequence[str] = _FOR_TABLE) -> Figures | None:
     if isinstance(model, EnsembleModel):
-        return {name: model.figure(name) for name in (*_NEEDED, "validation_ranges") if model.has(name)}
+        return {name: model.figure(name) for name in names if model.has(name)}
     if (table := training_table(model)) is None:
         return None
-    return describe_rows(read_variables(variables_of(model), table).x, np.zeros(1), variables_of(model))
+    x = read_variables(variables_of(model), table).x
+    return {name: OF_ROWS[name](x, np.zeros(1), variables_of(model)) for name in names if name in OF_ROWS}
 
 
 def seen_categories(figures: Figures, variables: tuple[Variable, ...]) -> dict[int, Array]:

@@ -8,11 +8,11 @@ from affine import Affine
 
 from ..engine.coding import Array
 from ..engine.work import Progress, silent
+from .class_styles import default_colour
 from .crs import Bounds, Crs, bounds_of, probes, reproject
 from .grid import Grid
 from .sampling import sample
 from .stack import Band, by_source
-from .writing import default_colour
 
 Colour = tuple[int, int, int]
 

@@ -104,5 +104,5 @@ def write_segments(
                 own = np.frombuffer(scratch.read(4 * window.height * window.width), np.int32)
                 yield window, [np.where(own > 0, ids[start:][own], np.nan).astype(product.storage[0])]
 
-        (band,) = write_products(path, grid, [product], pieces(), inputs)
+        (band,) = write_products(path, grid, [product], pieces(), list(inputs))
     return replace(band, categorical=False)

@@ -1,13 +1,11 @@
 """Writing maps as tiled, compressed GeoTIFFs, window by window."""
 
-import colorsys
 import re
 import shutil
-from collections.abc import Iterable, Sequence
-from contextlib import ExitStack
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import count
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -18,8 +16,8 @@ from Orange.data import Variable
 from ..engine.coding import Array
 from ..engine.errors import InputError
 from ..engine.work import Progress, silent, thread_count
-from ..learners.files import PathLike, writing
-from . import marks
+from ..learners.files import PathLike, check_writable, writing
+from .class_styles import cell_values, class_colours
 from .crs import crs_code
 from .grid import Grid, Window
 from .raster_files import open_rasters
@@ -28,55 +26,9 @@ from .stack import RasterStack, Source
 TILE = 256
 _VALUES_HELD = 2**26  # by all threads together
 _CACHE_BYTES = 2**27  # GDAL's own default is a twentieth of the machine's memory
-_PALETTE = "4e9bd1 e4572e 59a14f f2c14e 8e6bbf 9c755f 5fc9c0 e377c2 8c8c8c b5cf4b 274b8f a32638".split()  # noqa: SIM905
-#: By place in the palette, the classes that readers of a map expect in that colour.
-_BY_WORD = {
-    0: "water|lake|river|sea$",
-    1: "urban|built|developed",
-    2: "forest|wood|tree",
-    3: "crop|agri|arable",
-    9: "grass|herb|pasture",
-}
-
-
-def cell_values(variable: Variable) -> Array:
-    """What each class is on a map: its class value or its own number, if all have one; else 1, 2, ..."""
-    known = marks.cell_values_of(variable)
-    values = np.array([known.get(label, np.nan) for label in variable.values])
-    with np.errstate(invalid="ignore"):
-        usable = (values % 1 == 0) & (np.abs(values) < 2**31 - 1)
-    if marks.CELL_VALUES in variable.attributes and usable.any():  # a class without a value gets a new one
-        values[~usable] = values[usable].max() + 1 + np.arange((~usable).sum())
-    elif not usable.all():
-        return np.arange(1, len(values) + 1)
-    return values.astype(np.int64) if len(set(values)) == len(values) else np.arange(1, len(values) + 1)
-
-
-def default_colour(number: int) -> tuple[int, int, int]:
-    if number < len(_PALETTE):
-        red, green, blue = bytes.fromhex(_PALETTE[number])
-    else:
-        red, green, blue = (
-            int(255 * each) for each in colorsys.hsv_to_rgb(number * 0.618 % 1, 0.6, 0.95 - number % 3 * 0.2)
-        )
-    return red, green, blue
-
-
-def class_colours(variable: Variable) -> list[tuple[int, int, int]]:
-    """As set in Orange's Color widget or by the training samples, else the default ones."""
-    given = variable.attributes.get(marks.COLOURS)
-    given = dict(zip(variable.values, given, strict=False)) if isinstance(given, list) else given
-    numbers: dict[str, int] = {}
-    for number, words in _BY_WORD.items():
-        fitting = [label for label in variable.values if re.match(words, label.casefold()) and label not in numbers]
-        numbers |= dict.fromkeys(fitting[:1], number)
-    spare = (number for number in count() if number not in numbers.values())
-    colours = [default_colour(numbers[label] if label in numbers else next(spare)) for label in variable.values]
-    for place, label in enumerate(variable.values):
-        if isinstance(given, dict) and re.fullmatch("#[0-9a-fA-F]{6}", str(given.get(label))):
-            red, green, blue = bytes.fromhex(given[label][1:])
-            colours[place] = red, green, blue
-    return colours
+_SIDECARS = (".aux.xml", ".ovr", ".msk", ".vat.dbf")  # ours, and those that a GIS makes
+#: Tags that show which files belong to one map: each has its own suffix, and the map lists the others'.
+_SUFFIX_TAG, _LAYERS_TAG = "FORESTS_SUFFIX", "FORESTS_LAYERS"
 
 
 @dataclass(frozen=True)
@@ -131,17 +83,18 @@ def write_products(
     grid: Grid,
     products: Sequence[Product],
     pieces: Iterable[tuple[Window, Sequence[Array]]],
-    inputs: Iterable[Path] = (),
+    inputs: Collection[Path] = (),
 ) -> RasterStack:
     """Write each window's cells, an array for each product. If anything fails, no file is made or changed."""
     import rasterio
 
     path = Path(path).absolute()
     paths = _free_paths(path, [product.suffix for product in products], inputs)
-    with writing(path) as temporary, rasterio.Env(GDAL_CACHEMAX=_CACHE_BYTES):
+    with writing(path, _outdated(paths, inputs)) as temporary, rasterio.Env(GDAL_CACHEMAX=_CACHE_BYTES):
         try:
             with ExitStack() as files:
                 datasets = [files.enter_context(_create(each.path_beside(temporary), grid, each)) for each in products]
+                datasets[0].update_tags(**{_LAYERS_TAG: " ".join(each.suffix for each in products[1:])})
                 for window, arrays in pieces:
                     for dataset, cells in zip(datasets, arrays, strict=True):
                         dataset.write(cells.reshape(-1, window.height, window.width), window=window.ranges)
@@ -150,47 +103,61 @@ def write_products(
                 _write_names(product.path_beside(temporary), product)
         except rasterio.errors.RasterioError as error:
             raise InputError(f"Cannot write {path}: {error.__cause__ or error}. Is the disk full?") from error
-    _remove_stale(paths)
     return open_rasters(paths)
 
 
 def copy_map(
-    rasters: RasterStack, stem: str, path: PathLike, inputs: Iterable[Path] = (), progress: Progress = silent
+    rasters: RasterStack, stem: str, path: PathLike, inputs: Collection[Path] = (), progress: Progress = silent
 ) -> list[Path]:
     """Copy the files of a map whose names begin with `stem`, so that they begin like `path`. All arrive, or none."""
     path, originals = Path(path).absolute(), list(dict.fromkeys(band.source.files[0] for band in rasters))
     paths = _free_paths(path, [each.stem.removeprefix(stem) for each in originals], inputs)
-    with writing(path) as temporary:
+    with writing(path, _outdated(paths, inputs)) as temporary:
         for done, (original, copy) in enumerate(zip(originals, paths, strict=True)):
             progress(done / len(paths))
             for ending in ("", ".aux.xml"):
                 shutil.copyfile(f"{original}{ending}", temporary.with_name(copy.name + ending))
-    _remove_stale(paths)
     return paths
 
 
-def _free_paths(path: Path, suffixes: Sequence[str], inputs: Iterable[Path]) -> list[Path]:
+def _free_paths(path: Path, suffixes: Sequence[str], inputs: Collection[Path]) -> list[Path]:
     if path.suffix.lower() not in (".tif", ".tiff"):
         raise InputError(f"A map is a GeoTIFF, so its name must end in .tif, unlike '{path.name}'.")
     paths = [path.with_stem(path.stem + suffix) for suffix in suffixes]
-    refuse_overwriting(paths, inputs)
+    for each in paths:
+        check_writable(each)
+        if _is_among(each, inputs):
+            raise InputError(f"{each} is one of the inputs. Choose another name.")
     return paths
 
 
-def refuse_overwriting(paths: Iterable[Path], inputs: Iterable[Path]) -> None:
-    existing = [each for each in inputs if each.exists()]
-    for each in paths:
-        if each.is_dir():
-            raise InputError(f"{each} is a folder. Choose another name.")
-        if each.exists() and any(map(each.samefile, existing)):
-            raise InputError(f"{each} is one of the inputs. Choose another name.")
+def _is_among(path: Path, others: Iterable[Path]) -> bool:
+    return path.exists() and any(other.exists() and path.samefile(other) for other in others)
 
 
-def _remove_stale(paths: Iterable[Path]) -> None:
-    """A GIS made these for the old map, and would show them for the new one."""
-    for each in paths:
-        for ending in (".ovr", ".msk", ".vat.dbf"):
-            Path(f"{each}{ending}").unlink(missing_ok=True)
+def _outdated(paths: Sequence[Path], inputs: Collection[Path]) -> list[Path]:
+    """What belongs to the maps that `paths` replace, and would be taken for part of the new ones.
+
+    A layer counts only if the old map lists it and its own tag agrees, so that no file of the user's goes.
+    """
+    listed = {
+        path.with_stem(path.stem + suffix): suffix
+        for path in paths
+        for suffix in _tag(path, _LAYERS_TAG).split()
+        if re.fullmatch(r"_[\w.]+", suffix)
+    }
+    layers = [each for each, suffix in listed.items() if _tag(each, _SUFFIX_TAG) == suffix]
+    layers = [each for each in layers if not _is_among(each, inputs)]
+    return [*layers, *(Path(f"{each}{ending}") for each in (*paths, *layers) for ending in _SIDECARS)]
+
+
+def _tag(path: Path, name: str) -> str:
+    import rasterio
+
+    if path.is_file():
+        with suppress(rasterio.errors.RasterioError), rasterio.open(path, driver="GTiff") as dataset:
+            return str(dataset.tags().get(name, ""))
+    return ""
 
 
 def _create(path: Path, grid: Grid, product: Product) -> Any:
@@ -218,6 +185,7 @@ def _create(path: Path, grid: Grid, product: Product) -> Any:
         bigtiff="if_safer",
         photometric="palette" if _has_palette(product) else "minisblack",
     )
+    dataset.update_tags(**{_SUFFIX_TAG: product.suffix})
     dataset.descriptions = [variable.name for variable in product.variables]
     if _has_palette(product):
         (variable,) = product.variables

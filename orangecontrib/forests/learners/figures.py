@@ -1,7 +1,7 @@
 """What a model knows about its training besides the trees: small arrays, saved along with it."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from Orange.data import Variable
@@ -56,22 +56,29 @@ SHAPES: dict[str, tuple[str | int | None, ...]] = {
 }
 
 
-def describe_rows(x: Array, y: Array, variables: Sequence[Variable]) -> Figures:
+def _variance(y: Array) -> Array:
+    with np.errstate(over="ignore"):
+        return np.array(y.reshape(len(y), -1)[:, 0].var())
+
+
+def _seen_levels(x: Array, variables: Sequence[Variable]) -> Array:
     seen = [
         np.isin(np.arange(len(variable.values)), dense(x[:, [place]]))
         for place, variable in enumerate(variables)
         if variable.is_discrete
     ]
-    with np.errstate(over="ignore"):
-        variance = np.array(y.reshape(len(y), -1)[:, 0].var())
-    return {
-        "n_rows": np.array(len(y)),
-        "fingerprint": fingerprint(x, y),
-        "target_variance": variance,
-        "ranges": value_ranges(x),
-        "commonest_shares": commonest_shares(x),
-        "seen_levels": np.concatenate([np.zeros(0, np.bool_), *seen]),
-    }
+    return np.concatenate([np.zeros(0, np.bool_), *seen])
+
+
+#: The figures that need no trees, each from the variables' values, the target and the variables.
+OF_ROWS: dict[str, Callable[[Array, Array, Sequence[Variable]], Array]] = {
+    "n_rows": lambda x, y, variables: np.array(len(y)),
+    "fingerprint": lambda x, y, variables: fingerprint(x, y),
+    "target_variance": lambda x, y, variables: _variance(y),
+    "ranges": lambda x, y, variables: value_ranges(x),
+    "commonest_shares": lambda x, y, variables: commonest_shares(x),
+    "seen_levels": lambda x, y, variables: _seen_levels(x, variables),
+}
 
 
 def fingerprint(x: Array, y: Array) -> Array:

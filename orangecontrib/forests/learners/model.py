@@ -2,8 +2,9 @@
 
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -19,15 +20,18 @@ from ..engine.permutation import losses_out_of_bag
 from ..engine.prediction import predict
 from ..engine.quantiles import QuantileForest, conformal_quantiles, fit_quantiles
 from ..engine.training import Fit, Training
+from ..engine.trees import MORE
 from ..engine.work import Progress, nth_part, part, silent
 from . import document, model_file
-from .figures import COVERAGE_LEVELS, Figures, describe_out_of_bag, describe_rows, mean_and_error
+from .figures import COVERAGE_LEVELS, OF_ROWS, Figures, describe_out_of_bag, mean_and_error
 from .files import PathLike
 from .matching import MismatchError, Reading, lineage, preprocess, read_variables, refuse_infinite, same_coding
+from .no_rows import NoRows
 from .presence import best_threshold, presence_class
-from .single_tree import NoRows, SingleTree
+from .single_tree import SingleTree
 from .targets import by_target, class_counts, decisions
 
+_OUT_OF_BAG_FIGURES = ("oob_errors", "oob_class_errors", "oob_matrix", "oob_rows", "oob_scores")
 _QUANTILE_FIGURES = ("quantile_targets", "quantile_samples", "quantile_places")
 
 
@@ -45,11 +49,17 @@ class Source:
     learner: Any
 
 
+#: How a fresh model computes its figures, by the names of those that come about together.
+Derivations = dict[tuple[str, ...], Callable[[Source, Progress], Figures]]
+
+
 class EnsembleModel(RandomForestModel):
     """What forests and boosted models share. The trees test `domain.attributes`; `variables` are
     the user's, and differ from those only where a preprocessor was connected."""
 
     kind: ClassVar[str]
+    #: Pickling first computes the stored figures, and cannot be handed a progress callback. The widgets set this.
+    pickling_progress: ClassVar[Callable[[], AbstractContextManager[Progress]]] = lambda: nullcontext(silent)
 
     def __init__(self, contents: document.Contents, source: Source | None = None) -> None:
         super().__init__(contents.domain, Domain(contents.variables, contents.domain.class_vars))
@@ -60,8 +70,17 @@ class EnsembleModel(RandomForestModel):
         self.supports_multiclass = len(self.domain.class_vars) > 1
         self.source = source
         self.original_data = None if source is None else source.table
-        self.instances = NoRows.from_domain(self.original_domain) if source is None else source.table
+        self.instances = self._no_rows() if source is None else source.table
         self.n_jobs = -1 if source is None else contents.params["n_jobs"]
+
+    def _no_rows(self) -> NoRows:
+        def of_target() -> dict[str, float]:
+            leaves = self.packed.leaves
+            values = leaves["value"][leaves["output"] & (MORE - 1) == 0]
+            variance = self.figures["target_variance"] if self.packed.averaged else values.var()
+            return {"min": values.min(), "max": values.max(), "std": np.sqrt(variance)}
+
+        return NoRows.summed_up(self.original_domain, of_target)
 
     @property
     def target(self) -> Variable:
@@ -76,7 +95,7 @@ class EnsembleModel(RandomForestModel):
     @property
     def trees(self) -> list[SingleTree]:
         """For Orange's Pythagorean Forest."""
-        return [SingleTree(self, number) for number in range(len(self.packed))]
+        return [SingleTree(self, number).for_pythagorean_forest() for number in range(len(self.packed))]
 
     # Reading data
 
@@ -177,9 +196,11 @@ class EnsembleModel(RandomForestModel):
             self.figures |= derive(self.source, progress)
         return self.figures[name]
 
-    def _derivations(self) -> dict[tuple[str, ...], Callable[[Source, Progress], Figures]]:
-        names = ("n_rows", "fingerprint", "target_variance", "ranges", "commonest_shares", "seen_levels")
-        return {names: lambda source, _: describe_rows(self.read(source.table).x, source.training.y, self.variables)}
+    def _derivations(self) -> Derivations:
+        return {(name,): partial(self._figure_of_rows, name) for name in OF_ROWS}
+
+    def _figure_of_rows(self, name: str, source: Source, _progress: Progress) -> Figures:
+        return {name: OF_ROWS[name](self.read(source.table).x, source.training.y, self.variables)}
 
     # Saving
 
@@ -187,6 +208,7 @@ class EnsembleModel(RandomForestModel):
         """All that is saved: the figures take the place of the training rows."""
         groups = list(self._derivations()) if self.source is not None else []
         for number, names in enumerate(groups):
+            progress(number / len(groups))
             with suppress(InputError):  # such as out-of-bag figures, where no row was left out
                 self.figure(names[0], nth_part(progress, number, len(groups)))
         return document.Contents(
@@ -208,7 +230,8 @@ class EnsembleModel(RandomForestModel):
         model_file.write(path, contents if notes is None else replace(contents, notes=notes), part(progress, 0.7, 1))
 
     def __getstate__(self) -> dict[str, Any]:
-        return document.to_pickle(self.contents())
+        with EnsembleModel.pickling_progress() as progress:
+            return document.to_pickle(self.contents(progress))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         EnsembleModel.__init__(self, document.from_pickle(state))
@@ -258,24 +281,22 @@ class ForestModel(EnsembleModel):
         (low, high), y = np.hsplit(bounds[known], 2), source.training.y[rows[known], None]
         return {"oob_coverage": ((low <= y) & (y <= high)).mean(axis=0)}
 
-    def _derivations(self) -> dict[tuple[str, ...], Callable[[Source, Progress], Figures]]:
+    def _derivations(self) -> Derivations:
         found = super()._derivations()
-        found["oob_errors", "oob_class_errors", "oob_matrix", "oob_rows", "oob_scores"] = lambda source, progress: (
-            describe_out_of_bag(self.out_of_bag(progress), source.training)
+        found[_OUT_OF_BAG_FIGURES] = lambda source, progress: describe_out_of_bag(
+            self.out_of_bag(progress), source.training
         )
         found["permutation",] = lambda _, progress: {"permutation": self.shuffle_out_of_bag(None, progress)}
         if presence_class(self) is not None:
             found["presence_threshold",] = self._presence_threshold
         if self.domain.has_continuous_class:
             found["oob_coverage",] = self._measure_coverage
-            found[_QUANTILE_FIGURES] = lambda source, progress: dict(
-                zip(
-                    _QUANTILE_FIGURES,
-                    vars(fit_quantiles(source.training, source.fit, self.n_jobs, progress)).values(),
-                    strict=True,
-                )
-            )
+            found[_QUANTILE_FIGURES] = self._fit_quantiles
         return found
+
+    def _fit_quantiles(self, source: Source, progress: Progress) -> Figures:
+        forest = fit_quantiles(source.training, source.fit, self.n_jobs, progress)
+        return dict(zip(_QUANTILE_FIGURES, vars(forest).values(), strict=True))
 
     def _presence_threshold(self, source: Source, progress: Progress) -> Figures:
         found, presence = self.out_of_bag(progress), presence_class(self)
@@ -308,7 +329,7 @@ class BoostedModel(EnsembleModel):
             )
         return self.outputs(x, progress) + conformal_quantiles(self.figures["residuals"], levels)
 
-    def _derivations(self) -> dict[tuple[str, ...], Callable[[Source, Progress], Figures]]:
+    def _derivations(self) -> Derivations:
         found = super()._derivations()
         found["training_loss",] = lambda source, progress: {
             "training_loss": staged_losses(self.packed, source.fit.trained_part(source.training), self.n_jobs, progress)

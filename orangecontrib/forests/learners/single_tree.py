@@ -17,6 +17,7 @@ from ..engine.errors import InputError
 from ..engine.prediction import predict
 from ..engine.trees import IN_SET, LOWEST_EDGE, MISSING_RIGHT, MORE
 from .matching import read_variables
+from .no_rows import LeafRows, NoRows, node_figures
 
 if TYPE_CHECKING:
     from .model import EnsembleModel
@@ -36,13 +37,6 @@ class Test(NamedTuple):
         if self.categories is None:
             return np.where(np.isnan(values), self.missing_right, values >= self.edge)
         return np.where(np.isin(values, self.known), np.isin(values, self.categories), self.missing_right)
-
-
-class NoRows(Table):
-    """A saved model's `instances`. The Pythagorean widgets fail on None, and Tree Viewer on a table that is false."""
-
-    def __bool__(self) -> bool:
-        return True
 
 
 class _Threshold:
@@ -92,12 +86,19 @@ class _Flat:
         numbers = {id(node): number for number, node in enumerate(nodes)}
         left, right = np.array([[numbers[id(child)] for child in node.children] or [-1, -1] for node in nodes]).T
         width = None if self._view.domain.has_discrete_class else 1
+        # Depth first, the leaves before a node are those to its left.
+        first_leaves = np.cumsum(left < 0) - (left < 0)
+        last_leaves = first_leaves.copy()
+        for number in np.flatnonzero(left >= 0)[::-1]:
+            last_leaves[number] = last_leaves[right[number]]
+        tests = [_Threshold(node.test) if node.children else None for node in nodes]
         return SimpleNamespace(
+            by_leaves=dict(zip(zip(first_leaves, last_leaves, strict=True), nodes, strict=True)),
             node_count=len(nodes),
             children_left=left,
             children_right=right,
             feature=np.array([node.attr_idx if node.children else -2 for node in nodes]),
-            threshold=[_Threshold(node.test) if node.children else None for node in nodes],
+            threshold=tests if self._view.has_rows else last_leaves[left],  # see LeafRows
             n_node_samples=np.array([max(len(node.subset), 1) for node in nodes]),
             value=np.array([[node.value[:width]] for node in nodes]),
         )
@@ -132,6 +133,18 @@ class SingleTree(TreeModel):
     def predict(self, X: Matrix) -> Array:
         outputs, target = predict(self.ensemble.packed.between(self.number, self.number + 1), X), self.domain.class_var
         return outputs[:, : len(target.values)] if target.is_discrete else outputs[:, 0]
+
+    def for_pythagorean_forest(self) -> "SingleTree":
+        """That widget puts the model's `instances` back before it sends a tree on."""
+        if not self.has_rows and self.domain.has_continuous_class:
+            flat = self.skl_model.tree_
+            self.instances = LeafRows(self.instances, len(self.domain.attributes), lambda: flat.by_leaves)
+        return self
+
+    def get_instances(self, nodes: list[Node]) -> Table | None:
+        if self.has_rows or len(nodes) != 1 or not self.domain.has_continuous_class:
+            return super().get_instances(nodes)
+        return NoRows.summed_up(self.instances.domain, lambda: node_figures(nodes[0]))
 
     def get_indices(self, nodes: list[Node]) -> Any:
         return super().get_indices(nodes) if self.has_rows else np.zeros(0, np.intp)
@@ -186,7 +199,7 @@ class _Builder:
         self.shows_steps = self.target.is_discrete and not self.packed.averaged
         self.y = np.full(len(table), np.nan)
         with suppress(InputError):  # data without the target
-            self.y = dense(read_variables([self.target], table).x).ravel()
+            self.y = dense(read_variables([self.target], table).x).ravel() if len(table) else self.y
         self._sum_leaves()
 
     def _sum_leaves(self) -> None:

@@ -17,12 +17,16 @@ from ...engine.compiling import Stage, is_compiled, start_compiling, wait_until_
 from ...engine.errors import InputError
 from ...engine.warmup import ANALYSIS, ENGINE
 from ...engine.work import Cancelled
+from ...learners import EnsembleModel
 from .inputs import bind_inputs
+from .pickling import progress_on_canvas
 
 #: What a widget has found, by title: a sentence, named facts, or a table.
 Findings = Mapping[str, str | Mapping[str, Any] | pd.DataFrame]
 
 _REPORTED_ROWS = 100
+
+EnsembleModel.pickling_progress = progress_on_canvas
 
 
 class Job:
@@ -117,7 +121,7 @@ class ForestWidget(OWWidget, ConcurrentWidgetMixin, openclass=True):  # type: ig
             self.Error.data_error("Not enough memory. Use fewer rows, variables or trees, or close other programs.")
         else:
             logging.getLogger(__name__).error("%s failed", self.name, exc_info=ex)
-            self.Error.data_error(f"{self.name} failed: {ex or type(ex).__name__}")
+            self.Error.data_error(f"{self.name} failed: {str(ex) or type(ex).__name__}")
 
     def stop(self) -> None:
         """There is nothing to work on."""

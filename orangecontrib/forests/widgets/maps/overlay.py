@@ -9,12 +9,12 @@ from Orange.data import Table
 
 from ...engine.coding import Array
 from ...engine.work import Progress, blocks
+from ...geo.class_styles import class_colours
 from ...geo.crs import Crs, extent_of, in_degrees, reproject_shapes
 from ...geo.display import Colour, Picture
 from ...geo.distances import single_parts
 from ...geo.features import shapes_of
 from ...geo.grid import Grid, apply
-from ...geo.writing import class_colours
 
 _PLAIN = [(255, 255, 255), (255, 120, 200), (90, 220, 255), (255, 190, 60)]
 _SHADES = 32
