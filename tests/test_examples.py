@@ -4,9 +4,11 @@ import os
 import re
 import subprocess
 import sys
+from ast import literal_eval
 from importlib.metadata import metadata
 from importlib.util import find_spec
 from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
 from AnyQt.QtGui import QIcon
@@ -16,6 +18,7 @@ from Orange.canvas.config import Config
 from orangecanvas.application.examples import workflows
 from orangecanvas.help import HelpManager
 from orangecanvas.resources import icon_loader
+from orangecanvas.utils import name_lookup
 
 from orangecontrib.forests.tutorials import EXAMPLES
 from orangecontrib.forests.tutorials.headless import errors_of, finished_workflow, registry
@@ -46,6 +49,19 @@ def test_an_example_workflow_runs(path):
         assert ours and all(widget.findings_as_text() for widget in ours)
         for widget in ours:
             widget.create_report_html()
+
+
+@pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.stem)
+def test_an_example_does_not_depend_on_settings_that_were_last_used(path):
+    scheme = ElementTree.parse(path)
+    stated = {each.get("node_id"): each.text for each in scheme.iter("properties")}
+    for node in scheme.iter("node"):
+        if node.get("project_name") == "Orange3-Forests":
+            settings = name_lookup(node.get("qualified_name")).settingsHandler.provider.settings
+            remembered = {name for name, setting in settings.items() if not setting.schema_only}
+            assert remembered - {"savedWidgetGeometry", "controlAreaVisible"} <= set(
+                literal_eval(stated.get(node.get("id"), "{}"))
+            )
 
 
 def test_the_examples_are_in_the_help_menu():

@@ -81,6 +81,10 @@ class TestSegments(ImageryCase):
         self.widget.map.clicked.emit(300_010.0, 5_199_990.0, False)
         self.until(lambda: not self.widget.previewer.busy)
         assert self.widget.frame.getData()[0].min() == 300_000
+        (image,) = self.widget.plot.plotItem.items
+        image.setScale(0.1)  # as in a small window
+        image.render()
+        assert 0 < image.qimage.width() < image.width()
         assert self.output("rasters") is None
 
 

@@ -24,8 +24,11 @@ def as_table(frame: pd.DataFrame, name: str) -> Table:
     return table
 
 
-def as_text(value: Any) -> str:
-    """A value as users read it: numbers to about four digits, and nothing for a missing one."""
+def as_text(value: Any, among_fractions: bool = False) -> str:
+    """A value as users read it: numbers to about four digits, and nothing for a missing one.
+
+    A whole number gets decimals only `among_fractions`, so that a column lines up.
+    """
     if value is pd.NA or value is pd.NaT:
         return ""
     if isinstance(value, bool | np.bool_):
@@ -35,13 +38,13 @@ def as_text(value: Any) -> str:
     number = float(value)
     if np.isnan(number):
         return ""
-    if abs(number) < 1e15 and (number.is_integer() or abs(number) >= 1000):
+    if abs(number) < 1e15 and ((number.is_integer() and not among_fractions) or abs(number) >= 1000):
         return f"{number:,.0f}"
     if abs(number) >= 1e15:
         return f"{number:.4g}"
     if abs(number) >= 10:
         return f"{number:#.4g}".rstrip(".")
-    return f"{number:.3f}" if abs(number) >= 0.01 else f"{number:.2g}"
+    return f"{number:.3f}" if abs(number) >= 0.01 or not number else f"{number:.2g}"
 
 
 def printable(frame: pd.DataFrame) -> str:

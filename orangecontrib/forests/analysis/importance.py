@@ -54,6 +54,7 @@ class Importance:
     unit: str
     description: str
     saw_rows: bool = False
+    is_out_of_bag: bool = False
     runs: Array | None = None  # runs by groups
     beside: Mapping[str, Array] = field(default_factory=dict)  # further measures, unscaled
 
@@ -136,7 +137,9 @@ def importance(
             else model.shuffle_out_of_bag(group_of, progress)
         )
         description = "Shuffling each variable in every tree's out-of-bag rows. Error bars: standard error over trees."
-        return Importance(model.variables, group_of, scores, errors, f"{_unit(model)} of a tree", description)
+        return Importance(
+            model.variables, group_of, scores, errors, f"{_unit(model)} of a tree", description, is_out_of_bag=True
+        )
     if rows is None:
         raise InputError("This model does not carry its training rows. Connect data, or choose another measure.")
     scores, errors = mean_and_error(score_falls(model, rows.x, rows.y, group_of, n_repeats, progress))

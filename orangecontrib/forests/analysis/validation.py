@@ -115,11 +115,10 @@ def _spread(runs: Runs) -> str:
     name = score_name(runs.table.domain.class_vars)
     if len(runs.each) < 2 or not len(scores := runs.scores[name].dropna()):
         return ""
-    shown = (
-        "over the folds. Diagnostics pools them"
-        if runs.splits.is_partition
-        else "over the runs. Diagnostics shows the median run"
-    )
+    if runs.splits.is_partition:
+        shown = "over the validation folds, which Diagnostics pools"
+    else:
+        shown = "over the runs. Diagnostics shows the median run"
     return f"\n{name} ranges from {as_text(scores.min())} to {as_text(scores.max())} {shown}."
 
 

@@ -1,6 +1,12 @@
 """The Forests category. Widgets are thin: settings, signals and plots."""
 
+import gc
 from pathlib import Path
+
+# A full garbage collection stops every thread while it visits every object, and Orange's modules alone hold a
+# quarter of a million: a stall of 0.2 to 0.4 s. Orange imports this as it starts, before there is any workflow, so
+# what exists now lives for good, and later collections can skip it.
+gc.freeze()
 
 NAME = "Forests"
 DESCRIPTION = "Random forests and boosted trees: train, validate, explain and predict."

@@ -70,12 +70,13 @@ class OWConfusionMatrix(ForestWidget):
         self.learners = add(box, QComboBox(toolTip="The learner whose predictions are shown."))
         self.learners.activated.connect(self._on_learner)
         choice(box, self, "chart", CHARTS, "How the matrix is drawn.", self._refresh)
-        choice(
-            box, self, "view", VIEWS, "Numbers of rows, or shares of each row or column of the matrix.", self._refresh
-        )
+        tip = "Numbers of rows, or shares of each row or column of the matrix."
+        choice(box, self, "view", VIEWS, tip, self._refresh)
 
         self.threshold_box = box = gui.vBox(self.controlArea, "Threshold")
-        self.positives = add(box, QComboBox(toolTip="The class that the threshold applies to."))
+        row = gui.hBox(box)
+        gui.widgetLabel(row, "Class:")
+        self.positives = add(row, QComboBox(toolTip="The class that the threshold applies to."), 1)
         self.positives.textActivated.connect(self._on_positive)
         self.threshold_label = add(box, TextLabel())
         self.slider = add(box, QSlider(Qt.Horizontal, maximum=_STEPS))

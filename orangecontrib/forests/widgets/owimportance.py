@@ -73,7 +73,7 @@ class OWImportance(ForestWidget):
         choice(box, self, "scale", SCALES, "The scale of the plot and of Scores.", self._refresh)
         number(box, self, "n_shown", "Plot the top:", (1, 200), "Scores always has every variable.", self._refresh)
         box = gui.vBox(self.controlArea, "Select")
-        tip = "They are drawn in orange. Or click bars; Ctrl adds."
+        tip = "For Selected Features and Reduced Data. Or click bars; Ctrl adds."
         number(box, self, "n_selected", "Send the top:", (0, 100_000), tip, lambda: self.select(None))
         gui.rubber(self.controlArea)
 
@@ -125,6 +125,7 @@ class OWImportance(ForestWidget):
     def _show(self, found: Importance, selected: list[Variable], scores: Table, reduced: Table | None) -> None:
         self.found = found
         self.label.setText(found.description)
+        self.controls.n_repeats.setEnabled(not found.is_out_of_bag)
         self._draw(found, set(selected))
         self.tell(
             ["Measured on training rows, where overfitted variables look important. Connect new data."] * found.saw_rows
@@ -156,6 +157,7 @@ class OWImportance(ForestWidget):
                 )
         self.plot.label_axes(found.unit if self.scale == SCALES[0] else f"{found.unit} ({self.scale.lower()})")
         self.plot.name_ticks("left", [group_label(members[group]) for group in groups], 40)
+        self.plot.show_legend({"Selected": ACCENT} if selected else {})
         self.plot.frame_data(np.concatenate([[0], low, high]), [-0.5, len(groups) - 0.5])
 
     def _add_whiskers(self, places: Array, low: Array, high: Array) -> None:

@@ -137,7 +137,9 @@ class OWResponseCurves(ForestWidget):
 
     def _show(self, found: Found, surface: Surface | None) -> None:
         self.found, self.surface = found, surface
-        self.label.setText(f"The mean prediction for {found.subject.description}, as if all had the same value.")
+        self.label.setText(
+            f"The mean prediction for {found.subject.description}, with one variable at a time set to each value."
+        )
         self.tell([found.subject.warning], found.notes)
         self.Outputs.curves.send(as_table(curves_frame(found.subject.model, found.curves), "Curves"))
         self._show_class()

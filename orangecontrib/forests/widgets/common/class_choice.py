@@ -13,6 +13,7 @@ from .views import tooltip
 class ClassChoice(QComboBox):
     def __init__(self, on_choice: Callable[[str], object]) -> None:
         super().__init__(toolTip=tooltip("The class whose probability is explained or, of several, the target."))
+        self.setPlaceholderText("No classes")
         self.textActivated.connect(on_choice)
 
     def offer(self, model: Model | None, wanted: str) -> None:

@@ -40,9 +40,9 @@ class LearnerWidget(ForestWidget, OWBaseLearner, openclass=True):
     want_main_area = resizing_enabled = True
     graph_name = "view.plot"
 
-    #: Those that differ from their defaults.
-    parameters: dict[str, Any] = Setting({})
-    split_natively = Setting(False)
+    #: Those that differ from their defaults. A new widget must not inherit a folded-away one from another workflow.
+    parameters: dict[str, Any] = Setting({}, schema_only=True)
+    split_natively = Setting(False, schema_only=True)
 
     class Error(ForestWidget.Error, OWBaseLearner.Error):
         pass

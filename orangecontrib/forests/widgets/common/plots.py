@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyqtgraph as pg
 from AnyQt.QtCore import QEvent, QPointF, QSizeF, Qt, Signal
-from AnyQt.QtGui import QColor, QPalette
+from AnyQt.QtGui import QColor, QPalette, qGray
 from Orange.widgets.utils.colorpalettes import LimitedDiscretePalette
 from Orange.widgets.visualize.utils.plotutils import PlotWidget
 
@@ -18,8 +18,8 @@ MOST_IN_LEGEND = 12
 
 
 def colours(count: int) -> list[QColor]:
-    """Orange's colours for this many classes."""
-    return list(LimitedDiscretePalette(count).qcolors)
+    """Orange's colours for this many classes, with its yellow and lime darkened to show as lines on white."""
+    return [ink.darker(125) if qGray(ink.rgb()) > 185 else ink for ink in LimitedDiscretePalette(count).qcolors]
 
 
 def shortened(text: str, most: int = 32) -> str:

@@ -15,6 +15,7 @@ class SummaryView(QWidget):
         self._invitation = invitation
         QVBoxLayout(self).setContentsMargins(0, 0, 0, 0)
         self.plot = add(self, Plot("Number of trees"), 1)
+        self.plot.getAxis("bottom").setStyle(hideOverlappingLabels=False)  # or the last number is left out
         self.label = add(self, TextLabel())
         self.table = add(self, FrameView(most_rows=6))
         self.show_summary(None)

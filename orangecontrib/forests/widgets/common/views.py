@@ -9,6 +9,9 @@ from AnyQt.QtCore import QAbstractTableModel, QModelIndex, Qt
 from AnyQt.QtWidgets import QHeaderView, QLabel, QSizePolicy, QTableView, QWidget
 
 from ...analysis.frames import as_text
+from .glossary import meaning_of
+
+_LONG_TEXT = 30  # letters, which may not fit in a cell
 
 
 def tooltip(text: str) -> str:
@@ -31,7 +34,13 @@ class TextLabel(QLabel):
 class _FrameModel(QAbstractTableModel):
     def __init__(self, parent: QWidget) -> None:
         super().__init__(parent)
-        self.frame = pd.DataFrame()
+        self.show(pd.DataFrame())
+
+    def show(self, frame: pd.DataFrame) -> None:
+        self.beginResetModel()
+        self.frame = frame.reset_index(allow_duplicates=True) if frame.index.name else frame
+        self._fractional = {place for place, (_, column) in enumerate(self.frame.items()) if _has_fractions(column)}
+        self.endResetModel()
 
     def rowCount(self, parent: QModelIndex | None = None) -> int:
         return self.frame.shape[0]
@@ -40,15 +49,43 @@ class _FrameModel(QAbstractTableModel):
         return self.frame.shape[1]
 
     def data(self, index: QModelIndex, role: int = Qt.DisplayRole) -> Any:
-        if role not in (Qt.DisplayRole, Qt.TextAlignmentRole):
+        if role not in (Qt.DisplayRole, Qt.TextAlignmentRole, Qt.ToolTipRole):
             return None
         value = self.frame.iat[index.row(), index.column()]
+        if role == Qt.TextAlignmentRole:
+            return _alignment(value)
         if role == Qt.DisplayRole:
-            return f"  {value}" if isinstance(value, str) and index.column() else as_text(value)
-        return (Qt.AlignLeft if isinstance(value, str) else Qt.AlignRight) | Qt.AlignVCenter
+            return _spaced(value, index.column()) if isinstance(value, str) else self._number(value, index)
+        is_measure = self.frame.columns[index.column()] == "Measure"
+        text = meaning_of(value) if is_measure else value if len(str(value)) > _LONG_TEXT else None
+        return tooltip(str(text)) if text else None
+
+    def _number(self, value: Any, index: QModelIndex) -> str:
+        return as_text(value, index.column() in self._fractional and str(self.frame.iat[index.row(), 0]) != "Rows")
 
     def headerData(self, section: int, orientation: Qt.Orientation, role: int = Qt.DisplayRole) -> Any:
-        return str(self.frame.columns[section]) if role == Qt.DisplayRole and orientation == Qt.Horizontal else None
+        if orientation != Qt.Horizontal:
+            return None
+        heading = str(self.frame.columns[section])
+        first = self.frame.iat[0, section] if len(self.frame) else ""
+        if role == Qt.DisplayRole:
+            return _spaced(heading, section) if isinstance(first, str) else heading
+        if role == Qt.ToolTipRole and (meaning := meaning_of(heading)):
+            return tooltip(meaning)
+        return _alignment(first) if role == Qt.TextAlignmentRole else None
+
+
+def _has_fractions(column: pd.Series) -> bool:
+    return column.dtype.kind == "f" and bool((column % 1 > 0).any())
+
+
+def _alignment(value: Any) -> Any:
+    return (Qt.AlignLeft if isinstance(value, str) else Qt.AlignRight) | Qt.AlignVCenter
+
+
+def _spaced(text: str, column: int) -> str:
+    """Apart from a number that ends the column before."""
+    return f"  {text}" if column else text
 
 
 class FrameView(QTableView):
@@ -73,10 +110,7 @@ class FrameView(QTableView):
         return self._model.frame
 
     def show_frame(self, frame: pd.DataFrame | None) -> None:
-        frame = pd.DataFrame() if frame is None else frame
-        self._model.beginResetModel()
-        self._model.frame = frame.reset_index(allow_duplicates=True) if frame.index.name else frame
-        self._model.endResetModel()
+        self._model.show(pd.DataFrame() if frame is None else frame)
         self.horizontalHeader().resizeSections(QHeaderView.ResizeToContents)
         for column in range(min(self.frame.shape[1], 100)):
             self.setColumnWidth(column, self.columnWidth(column) + 10)
@@ -85,7 +119,7 @@ class FrameView(QTableView):
     def show_facts(self, facts: Mapping[str, Any]) -> None:
         self.show_frame(pd.DataFrame({"": list(facts), " ": [as_text(value) for value in facts.values()]}))
         self.horizontalHeader().hide()
-        self.horizontalHeader().setStretchLastSection(True)
+        self.horizontalHeader().setSectionResizeMode(1, QHeaderView.Stretch)
 
     def resizeEvent(self, event: Any) -> None:
         super().resizeEvent(event)

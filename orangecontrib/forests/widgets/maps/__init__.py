@@ -9,4 +9,4 @@ NAME = "Forest Maps"
 DESCRIPTION = "From points, polygons and rasters to a prediction map, and where to trust it."
 ICON = "icons/category.svg"
 BACKGROUND = "#B5DDE6"
-PRIORITY = 6
+PRIORITY = 5.5  # right after Forests: Orange's Unsupervised has 6

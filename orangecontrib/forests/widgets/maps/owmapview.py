@@ -104,6 +104,8 @@ class OWMapView(ForestWidget):
         self.as_colours.setChecked(len(wanted) == 3)
         self.as_colours.setEnabled(len(names) >= 3)
         self.controls.ramp.setEnabled(len(wanted) == 1 and not self.shown[0].categorical)
+        self.controls.clip.setEnabled(any(not band.categorical for band in self.shown))
+        self.controls.show_features.setEnabled(bool(self.features.present))
         self.Error.data_error.clear()
         features = [table for table in self.features.present if len(table) and self.show_features]
         self.map.show_map(self.shown, features, self.ramp, self.clip)
