@@ -103,16 +103,11 @@ class OWRasters(ForestWidget):
         if not paths:
             self.stop()
             return
-
-        def work(job: Job) -> RasterStack:
-            stack = open_rasters(paths, crs=crs, progress=job)
-            for band in stack:
-                describe_crs(band.grid.crs)  # slow the first time, and remembered
-            return stack
-
-        self.run(work, self._on_opened)
+        self.run(lambda job: open_rasters(paths, crs=crs, progress=job), self._on_opened)
 
     def _on_opened(self, opened: RasterStack) -> None:
+        if len(opened) != len(self.opened):
+            self.sheet.show_rows([])  # until they are described
         self.opened = opened
         self._apply()
         self._preview()
@@ -139,10 +134,15 @@ class OWRasters(ForestWidget):
         self.bands = [
             replace(band, name=next(names)) if is_used else band for band, is_used in zip(self.bands, used, strict=True)
         ]
-        self.sheet.show_rows([_row(band, is_used) for band, is_used in zip(self.bands, used, strict=True)])
-        self.run(lambda _: _describe(stack), lambda told: self._send(stack, *told))
+        bands = self.bands
 
-    def _send(self, stack: RasterStack, description: str, problems: list[str]) -> None:
+        def describe(_job: Job) -> tuple[list[list[Cell]], str, list[str]]:
+            return [_row(band, is_used) for band, is_used in zip(bands, used, strict=True)], *_describe(stack)
+
+        self.run(describe, lambda told: self._send(stack, *told))
+
+    def _send(self, stack: RasterStack, rows: list[list[Cell]], description: str, problems: list[str]) -> None:
+        self.sheet.show_rows(rows)
         self.label.setText(description)
         is_unplaced = any(band.grid.crs is None for band in stack)
         self.tell(
@@ -163,11 +163,8 @@ class OWRasters(ForestWidget):
 
     def findings(self) -> Findings:
         rows = [[cell.value for cell in row[1:]] for row in self.sheet.rows if row[0].value]
-        return (
-            {"Rasters": self.label.text(), "Bands": pd.DataFrame(rows, columns=self.sheet.model().headers[1:])}
-            if rows
-            else {}
-        )
+        bands = pd.DataFrame(rows, columns=self.sheet.model().headers[1:])
+        return {"Rasters": self.label.text(), "Bands": bands} if rows else {}
 
     def onDeleteWidget(self) -> None:
         self.preview.shut_down()
