@@ -19,6 +19,7 @@ from Orange.widgets.model.owstack import OWStackedLearner
 
 from orangecontrib.forests.analysis.results import from_results
 from orangecontrib.forests.learners import BoostedLearner, ForestLearner
+from orangecontrib.forests.widgets.owrandomforest import OWRandomForest
 from tests.support import table_of
 from tests.widgets.base import TIMEOUT, WidgetCase
 
@@ -38,6 +39,7 @@ class InStockWidgets:
         return found
 
     def test_the_canvas_lives_while_save_model_computes_the_figures(self):
+        self.create_widget(OWRandomForest)  # as on any canvas that has a fresh model
         model, ticks = self.learner(20)(HOUSING), []
         with tempfile.TemporaryDirectory() as folder:
             widget = self.connected(OWSaveModel, model=model)
