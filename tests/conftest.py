@@ -4,6 +4,8 @@ import tempfile
 import pytest
 from hypothesis import HealthCheck, settings
 
+pytest.register_assert_rewrite("tests.faults.checks")
+
 os.environ["QT_QPA_PLATFORM"] = "offscreen"
 # The layer that many users have, and under which numba's own parallel loops abort.
 os.environ["NUMBA_THREADING_LAYER"] = "workqueue"

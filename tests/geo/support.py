@@ -15,13 +15,14 @@ UTM = "EPSG:32633"
 WEST, NORTH = 500_000, 5_000_000
 
 
-def write_raster(path, values, cell=10, west=WEST, north=NORTH, crs=UTM, transform=None, **options):
+def write_raster(path, values, cell=10, west=WEST, north=NORTH, crs=UTM, transform=None, descriptions=None, **options):
     values = np.asarray(values)
     values = values[None] if values.ndim == 2 else values
     transform = transform or Affine(cell, 0, west, 0, -cell, north)
     count, height, width = values.shape
     with rasterio.open(path, "w", "GTiff", width, height, count, crs, transform, values.dtype, **options) as dataset:
         dataset.write(values)
+        dataset.descriptions = descriptions or dataset.descriptions
     return path
 
 

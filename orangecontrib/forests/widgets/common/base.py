@@ -1,6 +1,7 @@
 """The base of every widget: work off the GUI thread, plain messages, and reports."""
 
 import logging
+import threading
 from collections.abc import Callable, Iterable, Mapping
 from html import escape
 from typing import Any
@@ -20,13 +21,16 @@ from ...engine.work import Cancelled
 from ...learners import EnsembleModel
 from .inputs import bind_inputs
 from .pickling import progress_on_canvas
+from .signal_summaries import keep_names_as_text
 
 #: What a widget has found, by title: a sentence, named facts, or a table.
 Findings = Mapping[str, str | Mapping[str, Any] | pd.DataFrame]
 
 _REPORTED_ROWS = 100
+_SECONDS_TO_STOP = 1  # that the canvas waits for the task of a deleted widget
 
 EnsembleModel.pickling_progress = progress_on_canvas
+keep_names_as_text()
 
 
 class Job:
@@ -72,6 +76,7 @@ class ForestWidget(OWWidget, ConcurrentWidgetMixin, openclass=True):  # type: ig
     def __init__(self) -> None:
         ConcurrentWidgetMixin.__init__(self)
         super().__init__()
+        self._at_work = threading.Lock()
         palette = QPalette()  # Orange's dark theme leaves placeholders black
         palette.setColor(QPalette.PlaceholderText, QColor(140, 140, 140))
         self.setPalette(palette)
@@ -84,19 +89,22 @@ class ForestWidget(OWWidget, ConcurrentWidgetMixin, openclass=True):  # type: ig
         The task must not touch the widget: copy settings to local names first. If it raises,
         the message is shown and `withdraw` is called.
         """
-        needs_kernels = self.needs_kernels
+        needs_kernels, at_work = self.needs_kernels, self._at_work
 
         def work(state: TaskState) -> tuple[Callable[[Any], object], Any]:
             job = Job(state)
-            if not is_compiled(needs_kernels):
-                job.status("Preparing for first use…")
-                wait_until_compiled(needs_kernels, job)
-                job.status("")
-            job(0)
-            return done, task(job)
+            with at_work:
+                if not is_compiled(needs_kernels):
+                    job.status("Preparing for first use…")
+                    wait_until_compiled(needs_kernels, job)
+                    job.status("")
+                job(0)
+                return done, task(job)
 
         self.Error.data_error.clear()
         self.start(work)
+        # Orange keeps every task as a child of the widget, and with it every result that there ever was.
+        self.task.watcher.done.connect(self.task.deleteLater)
 
     def on_done(self, result: tuple[Callable[[Any], object], Any]) -> None:
         self._finished = result
@@ -179,5 +187,9 @@ class ForestWidget(OWWidget, ConcurrentWidgetMixin, openclass=True):  # type: ig
         return QSize(*self.preferred_size) if self.want_main_area else super().sizeHint()
 
     def onDeleteWidget(self) -> None:
-        self.shutdown()
+        self.cancel()
+        # A step that cannot be cancelled, such as reading a huge file, ends on its own.
+        if self._at_work.acquire(timeout=_SECONDS_TO_STOP):
+            self._at_work.release()
+            self.shutdown()
         super().onDeleteWidget()
