@@ -22,6 +22,7 @@ class OWSaveForest(SavingWidget):
     priority = 80
     keywords = "save, export, model file, classifier definition, json"
     want_main_area = False
+    preferred_size = (420, 300)
     formats = {".forest": "Forest model", ".json": "JSON document"}
 
     class Inputs:
@@ -38,7 +39,6 @@ class OWSaveForest(SavingWidget):
         self.label = add(box, TextLabel())
         self.editor = add(gui.vBox(self.controlArea, "Notes"), QPlainTextEdit(self.notes))
         self.editor.setPlaceholderText("What the model is for, and where its data came from")
-        self.editor.setMaximumHeight(110)
         self.editor.setToolTip("Saved in the file, and shown when it is loaded.")
         self.editor.textChanged.connect(lambda: setattr(self, "notes", self.editor.toPlainText()))
         self.clear_results()

@@ -80,6 +80,8 @@ class ForestWidget(OWWidget, ConcurrentWidgetMixin, openclass=True):  # type: ig
         palette = QPalette()  # Orange's dark theme leaves placeholders black
         palette.setColor(QPalette.PlaceholderText, QColor(140, 140, 140))
         self.setPalette(palette)
+        if self.resizing_enabled:  # left to itself, Qt gives a window at most two thirds of the screen
+            self.resize(self.sizeHint().boundedTo(self.screen().availableSize() - QSize(20, 50)))
         if self.needs_kernels:
             start_compiling([*self.needs_kernels, *ENGINE])
 
@@ -184,7 +186,7 @@ class ForestWidget(OWWidget, ConcurrentWidgetMixin, openclass=True):  # type: ig
             self.report_plot()
 
     def sizeHint(self) -> QSize:
-        return QSize(*self.preferred_size) if self.want_main_area else super().sizeHint()
+        return QSize(*self.preferred_size) if self.resizing_enabled else super().sizeHint()
 
     def onDeleteWidget(self) -> None:
         self.cancel()

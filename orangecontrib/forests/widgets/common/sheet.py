@@ -5,7 +5,15 @@ from typing import Any, NamedTuple
 
 from AnyQt.QtCore import QAbstractTableModel, QModelIndex, Qt, QTimer, Signal
 from AnyQt.QtGui import QColor
-from AnyQt.QtWidgets import QComboBox, QStyle, QStyledItemDelegate, QStyleOption, QTableView, QWidget
+from AnyQt.QtWidgets import (
+    QComboBox,
+    QStyle,
+    QStyledItemDelegate,
+    QStyleOption,
+    QStyleOptionViewItem,
+    QTableView,
+    QWidget,
+)
 
 from .views import tooltip
 
@@ -64,6 +72,12 @@ class _Model(QAbstractTableModel):
 class _Delegate(QStyledItemDelegate):
     def paint(self, painter: Any, option: Any, index: QModelIndex) -> None:
         super().paint(painter, option, index)
+        if isinstance(self.parent().cell(index).value, bool):  # Orange's dark theme hides an empty tick box
+            ticked = QStyleOptionViewItem(option)
+            self.initStyleOption(ticked, index)
+            box = self.parent().style().subElementRect(QStyle.SE_ItemViewItemCheckIndicator, ticked, self.parent())
+            painter.setPen(QColor(140, 140, 140))
+            painter.drawRect(box.adjusted(0, 0, -1, -1))
         if self.parent().cell(index).options:
             arrow = QStyleOption()
             arrow.initFrom(self.parent())
