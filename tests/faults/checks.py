@@ -66,8 +66,8 @@ def markup_in(widget):
     return texts
 
 
-class Impatience:
-    """Needs `kind`, `work`, and two `scenes`."""
+class Operating:
+    """Gives a widget of the class `kind` its `work`."""
 
     @pytest.fixture(autouse=True)
     def _own_folders(self, tmp_path, monkeypatch):
@@ -81,6 +81,7 @@ class Impatience:
         if self.work.saves:
             widget.use_path(self.folder / self.work.saves)
             widget.auto_save = True
+        widget.show()  # maps are read only then
         return widget
 
     def give(self, widget, scene, emptied=False):
@@ -113,6 +114,10 @@ class Impatience:
         for name in (name for name in ours if isinstance(ours[name], Table) and name != "trials"):  # trials are timed
             np.testing.assert_array_equal(ours[name].X, theirs[name].X)
         assert saved == sorted(self.folder.iterdir())
+
+
+class Impatience(Operating):
+    """Needs two `scenes` as well."""
 
     def test_inputs_change_in_mid_run(self):
         widget = self.new_widget()

@@ -1,8 +1,10 @@
 """Work for every widget that runs on one machine. All names in it look like markup or formulas."""
 
+import tempfile
 from collections.abc import Callable
-from functools import cached_property
+from functools import cache, cached_property
 from importlib import import_module
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -29,12 +31,11 @@ class Scene:
         self.raster_file = write_raster(folder / "image.tif", values, descriptions=BANDS)
         self.stack = open_rasters(self.raster_file)
         columns, rows = self.random.integers(side, size=(2, 3 * side))
-        columns = {"shapes": at(columns + 0.5, rows + 0.5), "rain": values[0, rows, columns]}
         self.points = features_of(
-            columns["shapes"],
+            at(columns + 0.5, rows + 0.5),
             target=f"{MARKUP}tree",
             name=f"{MARKUP}plots",
-            **{f"{MARKUP}tree": [CLASSES[int(3 * rain)] for rain in columns["rain"]]},
+            **{f"{MARKUP}tree": [CLASSES[int(3 * rain)] for rain in values[0, rows, columns]]},
             **{f"{MARKUP}soil": self.random.choice(CLASSES, 3 * side).tolist()},
         )
         self.table = extract(self.points, self.stack, fields=True).table
@@ -118,3 +119,11 @@ WORK = {
 
 def widget_class(name):
     return getattr(import_module(f"orangecontrib.forests.widgets.{name.lower()}"), name.rpartition(".")[2])
+
+
+FOLDERS = [tempfile.TemporaryDirectory(prefix="scene é ") for _ in range(2)]
+
+
+@cache
+def scenes():
+    return [Scene(Path(folder.name), seed) for seed, folder in enumerate(FOLDERS)]

@@ -1,23 +1,16 @@
 """Every widget under the same abuse. Those of Spark are in tests/cluster."""
 
 import tempfile
-from functools import cache
+import threading
 from pathlib import Path
 
 import pytest
 
 from orangecontrib.forests import widgets
 from orangecontrib.forests.geo import cold
-from tests.faults.checks import Impatience
-from tests.faults.scenes import WORK, Scene, widget_class
+from tests.faults.checks import Impatience, Operating, held_in_mid_run
+from tests.faults.scenes import WORK, Scene, scenes, widget_class
 from tests.widgets.base import WidgetCase
-
-FOLDERS = [tempfile.TemporaryDirectory(prefix="scene é ") for _ in range(2)]
-
-
-@cache
-def scenes():
-    return [Scene(Path(folder.name), seed) for seed, folder in enumerate(FOLDERS)]
 
 
 def test_no_widget_is_left_out():
@@ -34,3 +27,31 @@ def case_for(name):
 
 
 globals().update({f"Test{name.rpartition('OW')[2]}": case_for(name) for name in WORK})
+
+
+class TestTogether(Operating, WidgetCase):
+    def test_four_widgets_work_at_once(self):
+        for names in (
+            ["OWRandomForest", "OWBoostedTrees", "OWValidate", "OWTune"],
+            ["OWImportance", "OWExplainRows", "OWResponseCurves", "OWPredict"],  # on one model
+            ["maps.OWPredictMap", "maps.OWSegments", "maps.OWExtractVariables", "maps.OWBackgroundPoints"],
+        ):
+            scene, started = Scene(Path(tempfile.mkdtemp()), 0), {}
+            with held_in_mid_run():
+                for name in names:
+                    self.kind, self.work = widget_class(name), WORK[name]._replace(saves="")
+                    started[name] = self.new_widget()
+                    self.give(started[name], scene)
+            for name, widget in started.items():
+                self.kind, self.work = widget_class(name), WORK[name]._replace(saves="")
+                self.assert_shows(widget, scenes()[0])
+
+    def test_deleting_does_not_wait_for_a_step_that_cannot_be_cancelled(self):
+        widget, begun, may_end = self.create_widget(widget_class("OWLoadForest")), threading.Event(), threading.Event()
+        widget.run(lambda _: begun.set() or may_end.wait(60), pytest.fail)
+        future = widget.task.future
+        begun.wait()
+        widget.onDeleteWidget()
+        assert not future.done()
+        may_end.set()
+        self.process_events(future.done)

@@ -7,10 +7,11 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from Orange.data import Table
+from Orange.data import StringVariable, Table
 
 from orangecontrib.forests.engine import InputError
 from orangecontrib.forests.learners.reading import read_table
+from orangecontrib.forests.learners.tables import with_metas
 from orangecontrib.forests.learners.writing import as_frame, write_table
 from tests.support import table_of
 
@@ -178,10 +179,16 @@ def test_numbers_survive_writing_and_reading(tmp_path_factory, numbers):
 
 
 def test_text_is_never_written_as_a_formula(tmp_path):
-    labels = ["=1+1", "@x", "<b>", "-3"]
+    labels = ["=1+1", "@x", "{=1+1}", "-3"]
     table = table_of(**{"=name": labels, "n": [1, 2, 3, -4]})
     for name in ("out.csv", "out.xlsx"):
         write_table(table, tmp_path / name)
         assert as_frame(read_table(tmp_path / name))["=name"].tolist() == labels
-    assert (tmp_path / "out.csv").read_text().split() == ["'=name,n", "'=1+1,1", "'@x,2", "<b>,3", "-3,-4"]
+    assert (tmp_path / "out.csv").read_text().split() == ["'=name,n", "'=1+1,1", "'@x,2", "{=1+1},3", "-3,-4"]
     assert {cell.data_type for cell in openpyxl.load_workbook(tmp_path / "out.xlsx").active["A"]} == {"s"}
+
+
+def test_excel_never_cuts_a_text_short(tmp_path):
+    table = with_metas(table_of(n=[1, 2]), [(StringVariable("geometry"), np.array(["short", "long" * 9000]))])
+    with pytest.raises(InputError, match="'geometry' has more in row 2"):
+        write_table(table, tmp_path / "out.xlsx")

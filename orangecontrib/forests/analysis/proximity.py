@@ -4,7 +4,6 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
-import psutil
 import scipy.sparse as sp
 from Orange.base import Model
 from Orange.data import ContinuousVariable, DiscreteVariable, Domain, Table, Variable
@@ -12,7 +11,7 @@ from Orange.data.util import get_unique_names
 from Orange.misc import DistMatrix
 
 from ..engine.coding import Array, dense
-from ..engine.errors import InputError, listed, require_memory
+from ..engine.errors import InputError, free_memory, listed, require_memory
 from ..engine.proximity import Neighbours
 from ..engine.splitting import MANY_LEVELS
 from ..engine.work import Progress, nth_part, part, silent
@@ -80,7 +79,7 @@ def proximity(
 
 def matrix_limit() -> int:
     """The most rows of a distance matrix. The widgets that receive one make copies of it."""
-    return min(MAX_MATRIX_ROWS, int((psutil.virtual_memory().available / 3 / 8) ** 0.5))
+    return min(MAX_MATRIX_ROWS, int((free_memory() / 3 / 8) ** 0.5))
 
 
 def distances(found: Proximity, items: Table | None = None, progress: Progress = silent) -> DistMatrix:

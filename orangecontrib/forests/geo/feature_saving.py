@@ -80,12 +80,30 @@ def save_features(table: Table, path: PathLike, layer: str | None = None) -> lis
             crs=shapes.crs and (crs_code(shapes.crs) or shapes.crs),
             encoding="UTF-8",
         )
+        if not _is_complete(written, None if suffix not in (".gpkg", ".gdb") else layer or path.stem, shapes, names):
+            raise InputError(f"Cannot write {path}: it does not read back whole. Is the disk full?")
         if suffix == ".zip":
             written.replace(temporary)
     return notes
 
 
 warnings.filterwarnings("ignore", "'crs' was not provided")
+
+
+def _is_complete(path: Path, layer: str | None, shapes: Shapes, names: list[str]) -> bool:
+    """GDAL reports no error for what it fails to write while it closes a file."""
+    import pyogrio.raw
+
+    try:
+        about, _, encoded, _ = pyogrio.raw.read(str(path), layer=layer)
+    except RuntimeError:
+        return False
+    return (
+        len(encoded) == len(shapes.shapes)
+        and not (pd.isna(encoded) & ~shapely.is_missing(shapes.shapes)).any()
+        and (len(about["fields"]) >= len(names) or not len(encoded))
+        and all(each.stat().st_size for each in path.parent.iterdir() if each.is_file())
+    )
 
 
 def _geometry_type(shapes: Array) -> tuple[str, bool]:

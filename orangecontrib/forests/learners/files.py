@@ -38,8 +38,13 @@ def writing(path: PathLike, outdated: Iterable[Path] = ()) -> Iterator[Path]:
         folder.mkdir()
         yield folder / path.name
         _move_into_place(folder, outdated)
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror or error}.") from error
+    except (OSError, InputError) as error:
+        is_about_writing = isinstance(error, OSError) or str(error).startswith("Cannot write")
+        if is_about_writing and folder.exists() and shutil.disk_usage(folder).free < 2**16:
+            raise InputError(f"Cannot write {path}: the disk is full.") from error  # whatever GDAL made of that
+        if isinstance(error, OSError):
+            raise InputError(f"Cannot write {path}: {error.strerror or error}.") from error
+        raise
     finally:
         shutil.rmtree(folder, ignore_errors=True)
 

@@ -5,6 +5,7 @@ import gzip
 import io
 import re
 import unicodedata
+import zipfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -194,6 +195,9 @@ def _excel_as_text(path: Path, sheet: str | None) -> str:
     with path.open("rb") as file:
         if file.read(2) not in (b"PK", b"\xd0\xcf"):
             raise InputError("it is not an Excel workbook. Open it and save it as one, or name it .csv if it is text")
+    if zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as archive:
+            require_memory(4 * sum(member.file_size for member in archive.infolist()), f"reading {path.name}")
     texts = []
     with pd.ExcelFile(path) as book:
         for name in [sheet] if sheet else book.sheet_names:

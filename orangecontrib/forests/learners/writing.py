@@ -1,5 +1,6 @@
 """Writing tables for spreadsheets, in which users' text must stay text."""
 
+import io
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,7 +17,7 @@ from .reading import ORDER_KEY
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".tab")
 
-_EXCEL_ROWS = 1_048_575
+_EXCEL_ROWS, _EXCEL_CHARACTERS = 1_048_575, 32_767
 _FORMULA = re.compile(r"^(?=[-+=@].)(?![-+][\d.]+(e[-+]?\d+)?$)", re.DOTALL)
 
 
@@ -36,11 +37,26 @@ def write_table(table: Table, path: PathLike) -> None:
         if suffix == ".tab":
             TabReader.write_file(str(draft), table)
         elif suffix == ".xlsx":
-            literal = {"options": {"strings_to_formulas": False, "strings_to_urls": False}}
-            with draft.open("wb") as file:
-                as_frame(table).to_excel(file, index=False, engine="xlsxwriter", engine_kwargs=literal)
+            draft.write_bytes(_as_workbook(as_frame(table), path))
         else:
             as_frame(table, guarded=True).to_csv(draft, sep="\t" if suffix == ".tsv" else ",", index=False)
+
+
+def _as_workbook(frame: pd.DataFrame, path: PathLike) -> bytes:
+    for name, column in frame.select_dtypes(object).items():
+        if len(rows := np.flatnonzero(column.map(len) > _EXCEL_CHARACTERS)):
+            raise InputError(
+                f"Cannot write {path}: an Excel cell holds {_EXCEL_CHARACTERS:,} characters, "
+                f"and '{name}' has more in row {rows[0] + 1:,}. Use .csv."
+            )
+    content = io.BytesIO()
+    with pd.ExcelWriter(content, "xlsxwriter", engine_kwargs={"options": {"in_memory": True}}) as book:
+        # Left to itself, xlsxwriter makes formulas and links of some texts.
+        book.book.add_worksheet("Sheet1").add_write_handler(
+            str, lambda sheet, row, column, text, *style: sheet.write_string(row, column, text, *style) if text else 0
+        )
+        frame.to_excel(book, sheet_name="Sheet1", index=False)
+    return content.getvalue()
 
 
 def as_frame(table: Table, columns: Sequence[Variable] | None = None, guarded: bool = False) -> pd.DataFrame:

@@ -1,9 +1,11 @@
 """The base of every widget: work off the GUI thread, plain messages, and reports."""
 
+import errno
 import logging
 import threading
 from collections.abc import Callable, Iterable, Mapping
 from html import escape
+from tempfile import gettempdir
 from typing import Any
 
 import pandas as pd
@@ -27,6 +29,7 @@ from .signal_summaries import keep_names_as_text
 Findings = Mapping[str, str | Mapping[str, Any] | pd.DataFrame]
 
 _REPORTED_ROWS = 100
+_DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _SECONDS_TO_STOP = 1  # that the canvas waits for the task of a deleted widget
 
 EnsembleModel.pickling_progress = progress_on_canvas
@@ -129,6 +132,8 @@ class ForestWidget(OWWidget, ConcurrentWidgetMixin, openclass=True):  # type: ig
             self.Error.data_error(str(ex))
         elif isinstance(ex, MemoryError):
             self.Error.data_error("Not enough memory. Use fewer rows, variables or trees, or close other programs.")
+        elif isinstance(ex, OSError) and ex.errno in _DISK_FULL:
+            self.Error.data_error(f"Cannot write temporary files in {gettempdir()}: {ex.strerror}. Free some space.")
         else:
             logging.getLogger(__name__).error("%s failed", self.name, exc_info=ex)
             self.Error.data_error(f"{self.name} failed: {str(ex) or type(ex).__name__}")
