@@ -202,7 +202,7 @@ def test_more_values_than_codes(tmp_path):
     [("tree", {"early_stopping_rounds": 3, "class_weight": "balanced"}, 2), ("height", {"n_estimators": 30}, None)],
 )
 def test_boosting_matches_one_machine(data, target, settings, memory_mb, tmp_path):
-    trained = train(data.tables[target], BoostedLearner(**settings), memory_mb)  # 2 MB takes two workers
+    trained = train(data.tables[target], BoostedLearner(**settings), memory_mb)
     trained.model.save(tmp_path / "a.forest")
     ours, local = load_model(tmp_path / "a.forest"), BoostedLearner(**settings)(data.local("train.csv", target))
     test = data.local("test.csv", target)

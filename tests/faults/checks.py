@@ -18,6 +18,7 @@ from Orange.widgets.widget import MultiInput, Output
 from orangewidget.utils import getmembers
 
 from orangecontrib.forests.widgets.common.base import ForestWidget, Job
+from orangecontrib.forests.widgets.maps.canvas import Latest, MapCanvas
 from tests.faults.scenes import MARKUP
 from tests.widgets.base import TIMEOUT
 
@@ -90,7 +91,7 @@ class Operating:
             for key, each in enumerate(value if isinstance(value, list) else [value]):
                 self._send_signal(widget, signal, None if emptied else each, *[key] * isinstance(signal, MultiInput))
         widget.handleNewSignals()
-        if self.work.opens:
+        if self.work.opens and not emptied:
             self.work.opens(widget, scene)
 
     def reach_mid_run(self, widget, paused):
@@ -101,6 +102,7 @@ class Operating:
 
     def outputs(self, widget):
         self.finish(widget)
+        self.process_events(lambda: not any(each.busy for each in widget.findChildren((Latest, MapCanvas))), TIMEOUT)
         return {name: self.get_output(signal, widget) for name, signal in getmembers(widget.Outputs, Output)}
 
     def assert_shows(self, widget, scene):
@@ -126,7 +128,7 @@ class Impatience(Operating):
             self.reach_mid_run(widget, paused)
             self.give(widget, self.scenes[1])
         self.assert_shows(widget, self.scenes[1])
-        if self.work.opens:
+        if not self.work.inputs(self.scenes[0]):
             return
         with held_in_mid_run() as paused:
             self.give(widget, self.scenes[0])

@@ -1,4 +1,7 @@
-"""Boosting through `xgboost.spark`. XGBoost is handed the codes, which float32 holds exactly."""
+"""Boosting through `xgboost.spark`, or on one computer in one task.
+
+XGBoost is handed the codes, which float32 holds exactly.
+"""
 
 import logging
 import pickle
@@ -20,10 +23,10 @@ from ..engine.training import Fit, Training
 from ..engine.trees import Trees
 from ..engine.work import Progress, part
 from ..learners.figures import Figures
-from .coded import Block
+from .coded import Block, Coding
 from .csv_files import Batch
 from .draws import FOR_BUDGET, FOR_CHECKING, FOR_STOPPING, Draws, class_weights
-from .jobs import Frame
+from .jobs import Frame, Rdd
 from .plan import CHECKED_ROWS, Outcome, Plan, Unseen
 
 _ROWS_PER_WORKER = 20_000  # with fewer, workers spend their time waiting for each other
@@ -65,8 +68,8 @@ def train_boosted(plan: Plan, settings: BoostedClassSettings, progress: Progress
     roles = _Roles(kept, held, class_weights(sizes, settings.class_weight))
 
     plan.cluster.run(plan.blocks.count, part(progress, 0, 0.2))
-    frame = _frame(plan, roles, target, n_workers)
-    booster = plan.cluster.run(lambda: _fit(plan, frame, settings, target, n_workers), part(progress, 0.2, 0.9))
+    fit = _fit_in_one_task if plan.cluster.connection.is_local else _fit_across_workers
+    booster = plan.cluster.run(lambda: fit(plan, roles, settings, target, n_workers), part(progress, 0.2, 0.9))
     whole = best = _converted(booster, plan, target)
     if held is not None:
         best = _converted(booster[: booster.best_iteration + 1], plan, target)
@@ -82,9 +85,8 @@ def _target(plan: Plan) -> Target:
     return Target.of(Training(None, y, plan.coding.n_classes, plan.coding.book.categorical))
 
 
-def _frame(plan: Plan, roles: _Roles, target: Target, n_workers: int) -> Frame:
-    """Every worker gets every so many rows of each block, and so all classes."""
-    shared = plan.shared
+def _dealt(plan: Plan, roles: _Roles, n_workers: int) -> Rdd:
+    """Pieces of codes, targets and held rows. A worker gets every so many rows of each block, and so all classes."""
 
     def send(block: Block) -> Iterator[tuple[int, tuple[Any, ...]]]:
         kept, held = roles.of(block)
@@ -92,29 +94,33 @@ def _frame(plan: Plan, roles: _Roles, target: Target, n_workers: int) -> Frame:
             if len(rows := np.flatnonzero(kept)[(worker + sum(block.key)) % n_workers :: n_workers]):
                 yield worker, (block.key, block.codes.take(rows, axis=1), block.y[rows], held[rows])
 
-    def in_order(pairs: Iterator[tuple[int, tuple[Any, ...]]]) -> Iterator[tuple[bytes]]:
-        return ((pickle.dumps(piece[1:]),) for piece in sorted((piece for _, piece in pairs), key=lambda p: p[0]))
+    def in_order(pairs: Iterator[tuple[int, tuple[Any, ...]]]) -> Iterator[tuple[Any, ...]]:
+        return (piece[1:] for piece in sorted((piece for _, piece in pairs), key=lambda piece: piece[0]))
+
+    return plan.cluster.deal(plan.blocks.flatMap(send), n_workers).mapPartitions(in_order)
+
+
+def _for_xgboost(coding: Coding, roles: _Roles, target: Target, piece: tuple[Array, ...]) -> dict[str, Array]:
+    codes, y, held = piece
+    classes = y.astype(np.intp) if len(target.present) else np.zeros(len(y), np.intp)
+    labels = np.searchsorted(target.present, classes) if len(target.present) else (y - target.offset) / target.unit
+    x = _as_ranks(coding.columns(codes))
+    return {"features": x, "label": labels.astype(np.float64), "weight": roles.weights[classes], "held": held}
+
+
+def _frame(plan: Plan, roles: _Roles, target: Target, n_workers: int) -> Frame:
+    shared = plan.shared
 
     def as_rows(batches: Iterator[Batch]) -> Iterator[Batch]:
         import pyarrow as pa
 
-        for codes, y, held in (pickle.loads(piece.as_py()) for batch in batches for piece in batch[0]):
-            x = _as_ranks(shared.value.columns(codes))
-            classes = y.astype(np.intp) if len(target.present) else np.zeros(len(y), np.intp)
-            labels = (
-                np.searchsorted(target.present, classes) if len(target.present) else (y - target.offset) / target.unit
-            )
+        for piece in (pickle.loads(piece.as_py()) for batch in batches for piece in batch[0]):
+            rows = _for_xgboost(shared.value, roles, target, piece)
+            x = rows["features"]
             features = pa.ListArray.from_arrays(np.arange(0, x.size + 1, x.shape[1], dtype=np.int32), x.ravel())
-            yield pa.record_batch(
-                {
-                    "features": features,
-                    "label": labels.astype(np.float64),
-                    "weight": roles.weights[classes],
-                    "held": held,
-                }
-            )
+            yield pa.record_batch(rows | {"features": features})
 
-    pieces = plan.cluster.deal(plan.blocks.flatMap(send), n_workers).mapPartitions(in_order)
+    pieces = _dealt(plan, roles, n_workers).map(lambda piece: (pickle.dumps(piece),))
     frame = plan.cluster.session.createDataFrame(pieces, "piece binary", verifySchema=False)
     return frame.mapInArrow(as_rows, "features array<float>, label double, weight double, held boolean")
 
@@ -123,7 +129,40 @@ def _as_ranks(columns: Array) -> Array:
     return np.ascontiguousarray(np.where(columns == 0, np.float32(np.nan), columns.astype(np.float32) - 1).T)
 
 
-def _fit(plan: Plan, frame: Frame, settings: BoostedClassSettings, target: Target, n_workers: int) -> Any:
+def _feature_types(plan: Plan) -> list[str] | None:
+    categorical = plan.coding.column_book.categorical
+    return np.where(categorical, "c", "q").tolist() if categorical.any() else None
+
+
+def _fit_in_one_task(plan: Plan, roles: _Roles, settings: BoostedClassSettings, target: Target, _n_workers: int) -> Any:
+    """With a thread for each core. The workers of `xgboost.spark` would listen on all of this computer's networks."""
+    shared, options = plan.shared, xgboost_parameters(settings, target, plan.seed) | {"nthread": plan.cluster.slots}
+    reading = {"feature_types": _feature_types(plan), "enable_categorical": True, "nthread": options["nthread"]}
+
+    def fit(pieces: Iterator[tuple[Array, ...]]) -> Iterator[Any]:
+        import xgboost
+
+        parts = [_for_xgboost(shared.value, roles, target, piece) for piece in pieces]
+
+        def rows(held: bool) -> dict[str, Any]:
+            names = {"data": "features", "label": "label", "weight": "weight"}
+            return reading | {
+                argument: np.concatenate([each[name][each["held"] == held] for each in parts])
+                for argument, name in names.items()
+            }
+
+        training = xgboost.QuantileDMatrix(max_bin=settings.max_bin, **rows(False))
+        watched = [] if roles.held is None else [(xgboost.DMatrix(**rows(True)), "held")]
+        parts.clear()
+        stopping = {"evals": watched, "early_stopping_rounds": settings.early_stopping_rounds}
+        yield xgboost.train(options, training, settings.n_estimators, verbose_eval=False, **stopping)
+
+    return _dealt(plan, roles, 1).mapPartitions(fit).collect()[0]
+
+
+def _fit_across_workers(
+    plan: Plan, roles: _Roles, settings: BoostedClassSettings, target: Target, n_workers: int
+) -> Any:
     from xgboost.spark import SparkXGBClassifier, SparkXGBRegressor
 
     logging.getLogger("XGBoost-PySpark").setLevel(logging.WARNING)
@@ -135,10 +174,10 @@ def _fit(plan: Plan, frame: Frame, settings: BoostedClassSettings, target: Targe
         options["weight_col"] = "weight"
     if settings.early_stopping_rounds is not None:
         options |= {"early_stopping_rounds": settings.early_stopping_rounds, "validation_indicator_col": "held"}
-    if (categorical := plan.coding.column_book.categorical).any():
-        options["feature_types"] = np.where(categorical, "c", "q").tolist()
+    if feature_types := _feature_types(plan):
+        options["feature_types"] = feature_types
     estimator = SparkXGBClassifier if len(target.present) else SparkXGBRegressor
-    return estimator(num_workers=n_workers, **options).fit(frame).get_booster()
+    return estimator(num_workers=n_workers, **options).fit(_frame(plan, roles, target, n_workers)).get_booster()
 
 
 def _converted(booster: Any, plan: Plan, target: Target) -> Fit:

@@ -30,6 +30,7 @@ _EXPLANATIONS = {
     r'Cannot run program "([^"]+)"': "The Spark workers have no '{}'. Name their Python in spark.pyspark.python.",
     r"(Python in worker has different version.*?), PySpark": "{}. Set spark.pyspark.python to one that matches.",
     r"(?:FileNotFoundException|FILE_NOT_EXIST).*?(\w+:/\S*\w)": "Spark cannot find {}. Every worker must see it.",
+    r"PATH_NOT_FOUND\] Path does not exist: (?:file:)?(.*?)\.(?: SQLSTATE|\n|$)": "Spark cannot find {}. Has it moved?",
     r"FileNotFoundError: .*?'(.+?)'": "Spark cannot find {}. Every worker must see it.",
     r'No FileSystem for scheme "(\w+)"': "Spark cannot read {}: paths. Add their connector in spark.jars.packages.",
     r"ClassNotFoundException: (?:Class )?(\S+)": "Spark lacks {}. Add its connector in spark.jars.packages.",

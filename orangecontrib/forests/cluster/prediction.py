@@ -17,6 +17,7 @@ from ..engine.errors import InputError, listed
 from ..engine.work import Progress, part, silent
 from ..geo.stack import unique_names
 from ..learners import EnsembleModel
+from ..learners.figures import OF_ROWS
 from ..learners.files import PathLike
 from ..learners.matching import MismatchError, lineage
 from .connection import Connection, without_password
@@ -142,7 +143,8 @@ def predict_to_parquet(
 
 def portable(model: EnsembleModel) -> EnsembleModel:
     """A copy to send to executors. Pickling a fresh model would first compute all its out-of-bag figures."""
-    model.figure("seen_levels")
+    for name in filter(model.has, OF_ROWS):
+        model.figure(name)
     light = copy.copy(model)
     light.source = None
     return light
