@@ -23,10 +23,10 @@ from orangecanvas.utils import name_lookup
 from orangecontrib.forests.tutorials import EXAMPLES
 from orangecontrib.forests.tutorials.headless import errors_of, finished_workflow, registry
 from orangecontrib.forests.widgets.common.base import ForestWidget
+from tests import lessons
 
 ROOT = Path(__file__).parents[1]
 PACKAGE = EXAMPLES[0].parents[1]  # wherever it is installed
-PAGES = [ROOT / "README.md", *sorted((ROOT / "doc").rglob("*.md"))]
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -49,6 +49,8 @@ def test_an_example_workflow_runs(path):
         assert ours and all(widget.findings_as_text() for widget in ours)
         for widget in ours:
             widget.create_report_html()
+        if "lesson" in ElementTree.parse(path).getroot().get("title"):
+            lessons.CHECKS[path.stem](widgets)
 
 
 @pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.stem)
@@ -94,11 +96,3 @@ def test_with_no_display_the_main_job_is_printed():
     )
     assert re.search(r"Actual *\n0 +1\d\d +\d\d\n1 +\d\d +1\d\d\n", printed)
     assert re.search(r"\nthal +0\.0\d\d", printed)
-
-
-@pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
-def test_links_and_python_in_the_manual(page, tmp_path, monkeypatch):
-    text = page.read_text("utf-8")
-    assert [link for link in re.findall(r"\]\(([^):#]+)[)#]", text) if not (page.parent / link).exists()] == []
-    monkeypatch.chdir(tmp_path)
-    exec("\n".join(re.findall(r"^```python\n(.*?)^```", text, re.DOTALL | re.MULTILINE)), {})

@@ -175,12 +175,6 @@ class TestMapAccuracy(ImageryCase):
 
 
 class TestLessons(WidgetCase):
-    def test_land_cover(self):
-        with finished_workflow(EXAMPLES / "60-land-cover.ows") as widgets:
-            assert errors_of(widgets) == []
-            for way in ("pixel", "segment"):
-                assert widgets[f"Accuracy by {way}"].assessment.overall > 0.9
-
     @needs_pyxccd
     def test_land_cover_through_time(self):
         with finished_workflow(EXAMPLES / "65-land-cover-through-time.ows") as widgets:

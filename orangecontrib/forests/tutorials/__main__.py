@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from . import EXAMPLES
+from . import EXAMPLES, FIRST_SHOWN
 
 
 def print_findings(path: Path) -> int:
@@ -29,7 +29,7 @@ def print_findings(path: Path) -> int:
 def main() -> int:
     names = ", ".join(path.stem for path in EXAMPLES)
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workflow", nargs="?", default="against-boosting", help=f"an .ows file, or part of: {names}")
+    parser.add_argument("workflow", nargs="?", default=FIRST_SHOWN.stem, help=f"an .ows file, or part of: {names}")
     parser.add_argument("--headless", action="store_true", help="print the results even if there is a display")
     options = parser.parse_args()
     path = Path(options.workflow)

@@ -55,6 +55,7 @@ class Plot(PlotWidget):
             self.getAxis(side).enableAutoSIPrefix(False)
             self.getAxis(side).setStyle(maxTickLevel=1)
             self.getAxis(side).setLabel(escape(text) or None)
+            self.getAxis(side).resizeEvent()  # which centres the label
 
     def name_ticks(self, side: str, names: Sequence[str], most: int = 32) -> None:
         """Name the positions 0, 1, 2, ... of an axis."""

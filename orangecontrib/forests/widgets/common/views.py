@@ -11,7 +11,7 @@ from AnyQt.QtWidgets import QHeaderView, QLabel, QSizePolicy, QTableView, QWidge
 from ...analysis.frames import as_text
 from .glossary import meaning_of
 
-_LONG_TEXT = 30  # letters, which may not fit in a cell
+_LONG_TEXT = 14  # letters, which may not fit in a cell
 
 
 def tooltip(text: str) -> str:
