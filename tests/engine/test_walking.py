@@ -1,10 +1,12 @@
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from orangecontrib.forests.engine import BoostedClassifier, ForestClassifier, ForestRegressor, shallow
+from orangecontrib.forests.engine import BoostedClassifier, BoostedRegressor, ForestClassifier, ForestRegressor, masking
 from orangecontrib.forests.engine.coding import Codebook
 from orangecontrib.forests.engine.integrity import check_trees
 from orangecontrib.forests.engine.prediction import predict, staged_predictions
@@ -35,17 +37,34 @@ def test_deep_trees_agree_with_a_naive_walk(seed, n_classes, min_leaf):
     np.testing.assert_allclose(predict(trees, new[:1]), expected[:1], atol=1e-12)
 
 
-@settings(max_examples=15)
-@given(naive.seeds, st.integers(1, 8), st.booleans())
-def test_bit_masks_agree_with_the_deep_walk(seed, depth, boosted):
-    x, y = naive.messy_data(seed, 500, 3 * boosted)
-    estimator = BoostedClassifier if boosted else ForestRegressor
-    trees = estimator(4, max_depth=depth, categorical_features=[4]).fit(x, y).trees_
-    new = naive.messy_data(seed + 1, 5000)[0]
-    assert shallow.suits(trees)
-    np.testing.assert_allclose(
-        predict(trees, new), np.vstack([predict(trees, part) for part in np.split(new, 10)]), atol=1e-12
-    )
+@given(
+    naive.seeds,
+    st.sampled_from([1, 2, 5, 9, None]),
+    st.sampled_from([0, 2, 7]),
+    st.sampled_from([1, 1, 4]),
+    st.booleans(),
+    st.sampled_from([1, 2048, 5000]),
+)
+def test_bit_masks_give_the_very_sums_that_walking_does(seed, depth, n_classes, min_leaf, boosted, n_rows):
+    x, y = naive.messy_data(seed, 600, n_classes)
+    x[:2], y[:2] = x[2], [0, 1]  # a leaf that no split can make pure
+    if boosted:
+        model = (BoostedClassifier if n_classes else BoostedRegressor)(4, max_depth=depth or 6)
+    else:
+        model = (ForestClassifier if n_classes else ForestRegressor)(9, max_depth=depth, min_samples_leaf=min_leaf)
+    trees = model.set_params(categorical_features=[4]).fit(x, y).trees_
+    new = np.vstack([x, naive.messy_data(seed + 1, 5000)[0] * [1, 1, 1, 1, 1.5]])[:n_rows]
+    found = []
+    for is_masked in (True, False):
+        with patch.object(masking, "suits", return_value=is_masked):
+            found.append(predict(trees, new))
+    np.testing.assert_array_equal(*found)
+
+
+def test_masks_are_for_many_rows_and_small_trees():
+    x = np.random.default_rng(0).random((30_000, 2))
+    small, large = (ForestRegressor(2, max_depth=d, min_samples_leaf=1).fit(x, x[:, 0]).trees_ for d in (6, None))
+    assert [masking.suits(*case) for case in [(small, 10_000), (small, 10), (large, 10_000)]] == [True, False, False]
 
 
 def test_a_tree_that_is_one_leaf():

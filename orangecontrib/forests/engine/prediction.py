@@ -1,16 +1,18 @@
 """What packed trees say about rows."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
 import scipy.sparse as sp
 from scipy.special import softmax
 
-from . import shallow
+from . import masking
 from .coding import Array, Matrix
 from .errors import require_memory
+from .mask_program import write_program
 from .trees import Trees
 from .walking import Walker
 from .work import Progress, blocks, per_thread, run_all, silent
@@ -25,21 +27,31 @@ def predict(trees: Trees, x: Matrix, n_jobs: int | None = -1, progress: Progress
     n_rows = x.shape[0]
     require_memory(8 * n_rows * trees.n_outputs, f"the prediction for {n_rows:,} rows")
     result = np.empty((n_rows, trees.n_outputs))
-    is_shallow = n_rows >= shallow.BLOCK // 2 and shallow.suits(trees)
-    size = shallow.BLOCK if is_shallow else block_size(trees)
-    x, tasks = row_blocks(x, 4 * size if is_shallow else size, n_jobs)
-    shallow_walker = per_thread(lambda: shallow.ShallowWalker(trees))
-    walker = per_thread(lambda: Walker(min(size, n_rows)))
+    if masking.suits(trees, n_rows):
+        sums_of, tasks = _masked(trees), masking.whole_blocks(n_rows, block_size(trees), n_jobs)
+        x = x.tocsr() if sp.issparse(x) else x
+    else:
+        walker = per_thread(lambda: Walker(min(block_size(trees), n_rows)))
+        sums_of, (x, tasks) = lambda codes: leaf_sums(trees, codes, walker()), row_blocks(x, block_size(trees), n_jobs)
 
     def predict_rows(rows: slice) -> None:
-        for start in range(rows.start, rows.stop, size):
-            block = slice(start, min(start + size, rows.stop))
-            codes = encode_block(trees, x[block])
-            sums = shallow_walker().sums(trees, codes) if is_shallow else leaf_sums(trees, codes, walker())
-            result[block] = finish(trees, sums)
+        result[rows] = finish(trees, sums_of(encode_block(trees, x[rows])))
 
     run_all(predict_rows, tasks, n_jobs, progress)
     return result
+
+
+def _masked(trees: Trees) -> Callable[[Array], Array]:
+    """What gives the sums of leaves for codes, on any thread."""
+    masker = per_thread(partial(masking.MaskWalker, trees, write_program(trees)))
+
+    def sums_of(codes: Array) -> Array:
+        sums, again = masker().sums(codes)
+        if len(again):
+            sums[again] = leaf_sums(trees, codes.take(again, axis=1), Walker(len(again)))
+        return sums
+
+    return sums_of
 
 
 def apply(trees: Trees, x: Matrix, n_jobs: int | None = -1, progress: Progress = silent) -> Array:
