@@ -76,10 +76,12 @@ def in_parallel(
     n_jobs: int | None,
     progress: Progress = silent,
     interrupt: Callable[[], object] | None = None,
+    lead: int = 4,
 ) -> Generator[Result, None, None]:
     """Yield `task(item)` for each item, in order, computed on a pool of threads.
 
     `interrupt` asks running tasks to end early. Give it if one task can take long.
+    Each thread runs at most `lead` tasks ahead of the consumer, so that results do not pile up.
     """
     threads = min(thread_count(n_jobs), len(items))
     if threads <= 1 and interrupt is None:
@@ -90,8 +92,7 @@ def in_parallel(
 
     pool = ThreadPoolExecutor(threads, thread_name_prefix="forests")
     submitted = (pool.submit(task, item) for item in items)
-    # Few tasks run ahead of the consumer, so that their results do not pile up.
-    ahead: deque[Future[Result]] = deque(islice(submitted, 4 * threads))
+    ahead: deque[Future[Result]] = deque(islice(submitted, lead * threads))
     try:
         for done in range(len(items)):
             progress(done / len(items))
@@ -113,3 +114,20 @@ def run_all(
 ) -> None:
     """Run tasks that write their results in place."""
     deque(in_parallel(task, items, n_jobs, progress), maxlen=0)
+
+
+def in_stoppable_threads(
+    task: Callable[[Item, Progress], Result],
+    items: Sequence[Item],
+    progress: Progress = silent,
+    n_jobs: int | None = -1,
+    lead: int = 4,
+) -> Generator[Result, None, None]:
+    """As `in_parallel`, for long tasks. Each gets a callback that raises once the run has ended."""
+    ended = threading.Event()
+
+    def check(_share: float) -> None:
+        if ended.is_set():
+            raise Cancelled
+
+    return in_parallel(lambda item: task(item, check), items, n_jobs, progress, ended.set, lead)

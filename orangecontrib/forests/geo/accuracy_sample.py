@@ -10,7 +10,7 @@ from Orange.data import ContinuousVariable, DiscreteVariable, StringVariable, Ta
 from ..engine.coding import Array
 from ..engine.errors import InputError
 from ..engine.work import Progress, in_parallel, silent
-from .crs import WGS84, definition, in_degrees, on_earth, reproject
+from .crs import definition, from_earths_centre, in_degrees, on_earth
 from .features import Shapes, assemble, mark_places, place_columns
 from .grid import Grid, Window, apply
 from .stack import Band, unique_names
@@ -43,13 +43,9 @@ def cell_areas(grid: Grid, window: Window) -> float | Array:
         return nominal
     rows, columns = (np.linspace(0, side - 1, min(side, _PROBES)) for side in window[2:])
     across, down = np.meshgrid(columns + window.column + 0.5, rows + window.row + 0.5)
-    geod = definition(WGS84).get_geod()
 
     def in_space(right: float, below: float) -> Array:
-        east, north = np.radians(reproject(*apply(grid.transform, across + right, down + below), grid.crs, WGS84))
-        radius = geod.a / np.sqrt(1 - geod.es * np.sin(north) ** 2)
-        outward = radius * np.cos(north)
-        return np.stack([outward * np.cos(east), outward * np.sin(east), radius * (1 - geod.es) * np.sin(north)], -1)
+        return from_earths_centre(*apply(grid.transform, across + right, down + below), grid.crs)
 
     sides = in_space(0.25, 0) - in_space(-0.25, 0), in_space(0, 0.25) - in_space(0, -0.25)
     areas = 4 * np.linalg.norm(np.cross(*sides), axis=-1) / 1e4

@@ -10,7 +10,7 @@ from affine import Affine
 
 from ..engine.coding import Array
 from ..engine.work import Progress, nth_part, silent
-from .crs import Crs, needs_reprojecting, reproject
+from .crs import Crs, move_corners, needs_reprojecting, reproject
 from .distances import single_parts
 from .grid import Grid, Window
 from .sampling import sample
@@ -24,11 +24,7 @@ def on_grid(shapes: Array, crs: Crs, grid: Grid) -> Array:
     if needs_reprojecting(crs, grid.crs):  # a long straight edge is curved in another system
         lengths = shapely.length(shapes)
         shapes = np.where(lengths > 0, shapely.segmentize(shapes, np.where(lengths > 0, lengths / 64, 1)), shapes)
-    corners, owners = shapely.get_coordinates(shapes, return_index=True)
-    moved = np.column_stack(grid.position(corners[:, 0], corners[:, 1], crs, owners))
-    result = shapely.set_coordinates(shapes.copy(), np.nan_to_num(moved))
-    result[owners[np.isnan(moved).any(axis=1)]] = None
-    return result
+    return move_corners(shapes, lambda x, y, owners: grid.position(x, y, crs, owners))
 
 
 def covered(shapes: list[Any], window: Window) -> Array:

@@ -3,7 +3,7 @@
 import hashlib
 import shutil
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,10 +15,9 @@ from Orange.data import ContinuousVariable, Table
 
 from ..engine.coding import Array
 from ..engine.errors import InputError
-from ..engine.work import Progress, blocks, in_parallel, nth_part, part, silent
+from ..engine.work import Progress, in_parallel, part, silent
 from ..learners.files import PathLike, writing
 from . import cold
-from .cells import covered
 from .change_file import (
     BREAK_LAYERS,
     TERMS,
@@ -29,6 +28,7 @@ from .change_file import (
     stored_fingerprint,
     write_periods,
 )
+from .change_fitting import fit_tiles
 from .clouds import CODINGS
 from .dated import describe_span
 from .dates import iso
@@ -47,7 +47,6 @@ HOW_TO_INSTALL = (
 )
 
 _VALUES_PER_TILE = 2**26
-_OBSERVATIONS_PER_TASK = 2**14  # a fraction of a second
 
 
 class History(NamedTuple):
@@ -163,7 +162,7 @@ def detect_changes(
         tally: Counter[str] = Counter()
         about: dict[str, object] = {"fingerprint": file.fingerprint, "bands": images.names, "counts": tally}
         about |= {"crs": grid.crs, "transform": grid.transform[:6], "shape": (grid.height, grid.width), "tile": side}
-        tiles = _fit_tiles(images, file, polygons, options, tally, n_jobs, part(progress, 0.01, 0.99))
+        tiles = fit_tiles(images, file, polygons, options, tally, n_jobs, part(progress, 0.01, 0.99))
         with closing(tiles):  # type: ignore[type-var]
             write_periods(path, tiles, about)
 
@@ -207,66 +206,6 @@ def _fingerprint(observations: Observations, grid: Grid, polygons: Array | None,
     outlines = None if polygons is None else [each and each.wkb for each in polygons]
     chosen = observations.names, observations.ranges, observations.mask, observations.coding
     return hashlib.sha256(repr((stamps, chosen, grid, tuple(grid.transform), outlines, options)).encode()).hexdigest()
-
-
-def _fit_tiles(
-    observations: Observations,
-    file: PeriodFile,
-    polygons: Array | None,
-    options: cold.Options,
-    tally: Counter[str],
-    n_jobs: int | None,
-    progress: Progress,
-) -> Iterator[tuple[Window, Array]]:
-    tiles, days, (low, high) = (
-        file.grid.whole.tiles(file.side, file.side),
-        observations.days,
-        np.transpose(observations.ranges),
-    )
-    fitters, step_size, most_clear = cold.Fitters(), (high - low) / cold.FULL_SCALE, 0
-
-    def fit(tile: Window, step: Progress) -> Array:
-        nonlocal most_clear
-        found = [np.zeros(0, cold.period_type(len(low)))]
-        wanted = np.ones(1, np.bool_) if polygons is None else covered([p for p in polygons if p], tile).ravel()
-        if not wanted.any():
-            return found[0]
-        values = observations.read(file.grid, tile, n_jobs, part(step, 0, 0.05))
-        n_clear = np.count_nonzero(values[:, :, 0], axis=1) * wanted
-        cells, most_clear = np.flatnonzero(n_clear >= cold.FEWEST_OBSERVATIONS), max(most_clear, n_clear.max())
-        tally["observed"] += int(np.count_nonzero(n_clear))
-        tasks = [cells[some] for some in blocks(len(cells), _OBSERVATIONS_PER_TASK // len(days), n_jobs, 8)]
-
-        cancelling = fitters.closing_on_cancel(part(step, 0.05, 1))
-        if tasks:  # always on threads, so that this one is free to cancel
-            found += in_parallel(
-                lambda c: fitters.fit(days, c, values[c], options), tasks, n_jobs, cancelling, _nothing
-            )
-        return np.concatenate(found)
-
-    try:
-        for done, tile in enumerate(tiles):
-            periods = fit(tile, nth_part(progress, done, len(tiles)))
-            periods["coefficients"] *= step_size[:, None]
-            periods["coefficients"][:, :, 0] += low
-            periods["rmse"] *= step_size
-            periods["magnitude"] *= step_size
-            tally["fitted"] += len(np.unique(periods["cell"]))
-            tally["changed"] += len(np.unique(periods["cell"][periods["broken"] > 0]))
-            yield tile, periods
-    except ChildProcessError as error:
-        raise InputError("pyxccd keeps crashing on these images. Check their scale, or reinstall it.") from error
-    finally:
-        fitters.close()
-    if not tally["fitted"]:
-        raise InputError(
-            f"No cell could be analysed. Each needs {cold.FEWEST_OBSERVATIONS} clear observations within the scale, "
-            f"and the best has {most_clear}. Check the cloud mask and the scale, or add images."
-        )
-
-
-def _nothing() -> None:
-    """The children serve the next tile too, so the end of one does not interrupt them."""
 
 
 def _write_breaks(file: PeriodFile, inputs: list[Path], progress: Progress) -> RasterStack:

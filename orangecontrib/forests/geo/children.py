@@ -19,21 +19,29 @@ class Children:
         self._idle: list[Any] = []
         self._all: list[Any] = []
 
+    def _new_child(self) -> Any:
+        from joblib.externals.loky import ProcessPoolExecutor
+
+        self._all.append(ProcessPoolExecutor(1, env={"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}))
+        return self._all[-1]
+
+    def start(self, count: int, prepare: Callable[[], object]) -> None:
+        """Have some processes get ready meanwhile."""
+        with self._lock:
+            for _ in range(count):
+                self._idle.append(child := self._new_child())
+                _submit(child, prepare)
+
     def call(self, function: Callable[..., Result], *arguments: Any) -> Result:
         """Raises ChildProcessError if the process dies."""
-        from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
+        from joblib.externals.loky import BrokenProcessPool
 
-        with self._lock:
-            if self._is_closed:
-                raise RuntimeError("The work has ended.")
-            if not self._idle:
-                self._all.append(ProcessPoolExecutor(1, env={"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}))
-                self._idle.append(self._all[-1])
-            child = self._idle.pop()
-            future = child.submit(function, *arguments)
-            while not (future.running() or future.done()):  # loky fails if it is closed before it takes up a task
-                time.sleep(0.001)
         try:
+            with self._lock:
+                if self._is_closed:
+                    raise RuntimeError("The work has ended.")
+                child = self._idle.pop() if self._idle else self._new_child()
+                future = _submit(child, function, *arguments)
             result = future.result()
         except BrokenProcessPool as error:
             raise ChildProcessError("A child process ended unexpectedly.") from error
@@ -58,3 +66,10 @@ class Children:
                 raise
 
         return report
+
+
+def _submit(child: Any, function: Callable[..., Any], *arguments: Any) -> Any:
+    future = child.submit(function, *arguments)
+    while not (future.running() or future.done()):  # loky fails if it is closed before it takes up a task
+        time.sleep(0.001)
+    return future

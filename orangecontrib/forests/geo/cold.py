@@ -40,6 +40,10 @@ def period_type(n_bands: int) -> np.dtype[Any]:
     return np.dtype([*whole, *by_band])
 
 
+def load() -> None:
+    import pyxccd  # noqa: F401
+
+
 def fit_cells(days: Any, cells: Any, values: Any, options: Options) -> Any:
     """The periods of cells, from values of cells by days by bands in which zero is no observation."""
     import pyxccd

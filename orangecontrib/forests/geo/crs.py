@@ -1,5 +1,6 @@
 """Coordinate reference systems, held as WKT. An unknown one is None, and is taken to be the other party's."""
 
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
@@ -101,8 +102,13 @@ def reproject_shapes(shapes: Array, source: Crs, target: Crs) -> Array:
     """Shapes that the target cannot express become None."""
     if not needs_reprojecting(source, target):
         return shapes
+    return move_corners(shapes, lambda x, y, _owners: reproject(x, y, source, target))
+
+
+def move_corners(shapes: Array, move: Callable[[Array, Array, Array], tuple[Array, Array]]) -> Array:
+    """`move` gets each corner's x, y and shape. A shape with a corner that it moves to NaN becomes None."""
     corners, owners = shapely.get_coordinates(shapes, return_index=True)
-    moved = np.column_stack(reproject(corners[:, 0], corners[:, 1], source, target))
+    moved = np.column_stack(move(corners[:, 0], corners[:, 1], owners))
     result = shapely.set_coordinates(shapes.copy(), np.nan_to_num(moved))
     result[owners[np.isnan(moved).any(axis=1)]] = None
     return result
@@ -111,6 +117,15 @@ def reproject_shapes(shapes: Array, source: Crs, target: Crs) -> Array:
 def ground_distance(x1: Array, y1: Array, x2: Array, y2: Array, crs: str) -> Array:
     """Metres along the ellipsoid."""
     return definition(WGS84).get_geod().inv(*reproject(x1, y1, crs, WGS84), *reproject(x2, y2, crs, WGS84))[2]
+
+
+def from_earths_centre(x: Array, y: Array, crs: Crs) -> Array:
+    """Places on the ellipsoid in metres, along a last axis of three."""
+    earth, (east, north) = definition(WGS84).get_geod(), np.radians(reproject(x, y, crs, WGS84))
+    sine = np.sin(north)
+    normal = earth.a / np.sqrt(1 - earth.es * sine**2)
+    outward = normal * np.cos(north)
+    return np.stack([outward * np.cos(east), outward * np.sin(east), normal * (1 - earth.es) * sine], axis=-1)
 
 
 def probes(bounds: Bounds, count: int = 21) -> tuple[Array, Array]:

@@ -13,12 +13,12 @@ from ..engine.coding import Array
 from ..engine.errors import InputError
 from ..engine.work import Progress, blocks, in_parallel, silent
 from .crs import (
-    WGS84,
     Bounds,
     Crs,
     definition,
     describe_extent,
     extent_of,
+    from_earths_centre,
     ground_distance,
     in_degrees,
     needs_reprojecting,
@@ -31,7 +31,6 @@ from .outlines import Outline
 
 #: A projection whose scale is further than this from 1, such as Web Mercator, is not measured in.
 _SCALE_ERROR = 0.005
-_RADIUS, _FLATTENING = 6_378_137.0, 1 / 298.257223563
 _MEAN_RADIUS = 6_371_008.8
 
 
@@ -119,13 +118,7 @@ class Ruler:
 
     def in_space(self, x: Array, y: Array, crs: Crs) -> Array:
         """Metres on the plane, or from the centre of the earth."""
-        if not self.on_globe:
-            return np.column_stack([x, y]) * self.metres
-        east, north = np.radians(reproject(x, y, crs, WGS84))
-        squash, sine = (1 - _FLATTENING) ** 2, np.sin(north)
-        normal = _RADIUS / np.sqrt(1 - (1 - squash) * sine**2)
-        reach = normal * np.cos(north)
-        return np.column_stack([reach * np.cos(east), reach * np.sin(east), normal * squash * sine])
+        return from_earths_centre(x, y, crs) if self.on_globe else np.column_stack([x, y]) * self.metres
 
     def _outline_of(self, parts: Array, crs: Crs) -> Outline:
         is_polygon = shapely.get_dimensions(parts) == 2

@@ -120,6 +120,8 @@ class Grid:
         if needs_reprojecting(self.crs, other.crs):
             return None
         (top, bottom), (left, right) = window.ranges
+        if self == other and min(top, left) >= 0 and bottom <= self.height and right <= self.width:
+            return window
         columns, rows = probes((left, top, right - 1, bottom - 1), 3)
         ours = np.array(self.position(*other.centres(rows, columns), None))
         shifts = ours - 0.5 - [columns, rows]

@@ -1,10 +1,9 @@
 """Predicting one window of a map. The job pickles, so that windows can be computed anywhere."""
 
-import threading
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import shapely
@@ -15,7 +14,7 @@ from ..analysis.applicability import Applicability
 from ..analysis.models import variables_of
 from ..engine.coding import Array, dense
 from ..engine.voting import winners
-from ..engine.work import Cancelled, Progress, blocks, in_parallel, silent
+from ..engine.work import Progress, blocks, silent
 from ..learners.matching import Reading
 from ..learners.model import EnsembleModel, ForestModel
 from ..learners.targets import by_target, decided
@@ -27,8 +26,6 @@ from .sampling import read_window
 from .stack import Band
 from .writing import Product
 
-Result = TypeVar("Result")
-
 _VALUES_AT_ONCE = 2**20
 
 
@@ -39,19 +36,6 @@ class Piece(NamedTuple):
 
 #: Runs `job(window)` for each window, and yields the results in order. It calls `progress` often.
 WindowRunner = Callable[["MapJob", Sequence[Window], Progress], Iterator[Piece]]
-
-
-def on_threads(
-    job: Callable[[Window, Progress], Result], windows: Sequence[Window], progress: Progress, n_jobs: int | None = -1
-) -> Iterator[Result]:
-    """The local `WindowRunner`. The job's own callback raises once the run is cancelled."""
-    stop = threading.Event()
-
-    def check(_share: float) -> None:
-        if stop.is_set():
-            raise Cancelled
-
-    return in_parallel(lambda window: job(window, check), windows, n_jobs, progress, stop.set)
 
 
 @dataclass(frozen=True)

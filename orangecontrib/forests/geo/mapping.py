@@ -20,7 +20,7 @@ from ..analysis.ranges import IN_RANGE
 from ..analysis.thresholds import threshold_for
 from ..engine.coding import Array
 from ..engine.errors import InputError, listed
-from ..engine.work import Progress, part, silent, thread_count
+from ..engine.work import Progress, in_stoppable_threads, part, silent, thread_count
 from ..learners.files import PathLike
 from ..learners.model import EnsembleModel
 from ..learners.presence import presence_class
@@ -31,7 +31,7 @@ from .distances import DistanceLayer
 from .features import Shapes, distance_layers, files_of, shapes_of
 from .feeds import assumed_crs, find_feeds, ruler_for
 from .grid import Grid, Window, common_grid, overlap
-from .map_job import MapJob, WindowRunner, on_threads
+from .map_job import MapJob, WindowRunner
 from .stack import Band, RasterStack, by_source
 from .writing import Product, windows_of, write_products
 
@@ -104,7 +104,7 @@ def predict_map(
     counts: Counter[tuple[str, str]] = Counter()
 
     def pieces() -> Iterator[tuple[Window, list[Array]]]:
-        run = run_windows or partial(on_threads, n_jobs=n_jobs)
+        run = run_windows or partial(in_stoppable_threads, n_jobs=n_jobs)
         for window, piece in zip(windows, run(job, windows, part(progress, 0.05, 1)), strict=True):
             counts.update(piece.counts)
             yield window, piece.cells
@@ -116,7 +116,7 @@ def predict_map(
 
     inputs = [*stack.files, *(file for layer in layers for file in layer.files), *(files_of(area) if area else ())]
     with closing(pieces()) as computed:  # type: ignore[type-var]
-        written = write_products(Path(path), replace(grid, crs=stored.crs), job.products, computed, inputs)
+        written = write_products(Path(path), replace(grid, crs=stored.crs), job.products, computed, inputs, n_jobs)
     if stored.crs is None:
         notes.append("The rasters have no coordinate system, so the map has none.")
     return _result(written, counts, trust, notes)
@@ -169,7 +169,7 @@ def _products(model: Model, levels: list[float], probabilities: bool, trust: App
         products.append(Product(suffix, [target.copy(name=target.name + suffix) for target in targets], wide))
     if probabilities:
         names = [f"{target.name} ({label})" for target in targets if target.is_discrete for label in target.values]
-        products.append(Product("_probability", [ContinuousVariable(name) for name in names]))
+        products.append(Product("_probability", [ContinuousVariable(name) for name in names], repeats=True))
     return products + [Product(f"_{each.name}", [_styled(each)]) for each in (trust.outputs if trust else [])]
 
 

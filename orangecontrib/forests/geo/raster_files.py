@@ -82,6 +82,8 @@ class FileSource(Source):
 
 
 def _read_values(dataset: Any, indexes: list[int], window: Window) -> Array:
+    from rasterio.enums import MaskFlags
+
     scales, offsets, types, no_data = dataset.scales, dataset.offsets, dataset.dtypes, dataset.nodatavals
     is_scaled = any(scales[i] != 1 or offsets[i] != 0 for i in indexes)
     kind = np.float64 if is_scaled else np.result_type(np.float32, *(types[i] for i in indexes))
@@ -93,7 +95,7 @@ def _read_values(dataset: Any, indexes: list[int], window: Window) -> Array:
     flags, alpha = dataset.mask_flag_enums, _alpha_of(dataset)
     shared = None if alpha is None else dataset.read(alpha + 1, window=window.ranges) == 0
     for layer, i in zip(values, indexes, strict=True):
-        masks = {flag.name for flag in flags[i]}
+        masks = flags[i]
         is_float = types[i].startswith("float")
         if no_data[i] is not None and not np.isnan(no_data[i]):
             stored = np.dtype(types[i] if is_float else np.float64).type
@@ -103,7 +105,7 @@ def _read_values(dataset: Any, indexes: list[int], window: Window) -> Array:
                 layer[np.abs(layer) > 1e38] = np.nan
         if is_float:
             layer[np.isinf(layer)] = np.nan
-        if shared is None and "per_dataset" in masks:
+        if shared is None and MaskFlags.per_dataset in masks:
             shared = dataset.read_masks(i + 1, window=window.ranges) == 0
         if shared is not None:
             layer[shared] = np.nan

@@ -90,7 +90,7 @@ def _entries(stack: RasterStack) -> list[Entry]:
 def _role(band: Band, is_alone: bool, stems: Mapping[str, set[int]]) -> str:
     """A band's name without what belongs to its date."""
     stem = band.source.files[0].stem if band.source.files else ""
-    if not is_alone and re.fullmatch(rf"{re.escape(stem)}_b\d+(_\d+)?", band.name):
+    if not is_alone and band.name.startswith(stem) and re.fullmatch(r"_b\d+(_\d+)?", band.name[len(stem) :]):
         return f"b{band.index + 1}"
     # The stack numbers names that repeat: red, red_2, red_3.
     shorter = re.sub(r"_\d+$", "", band.name)

@@ -38,6 +38,7 @@ class Product:
     suffix: str  # to the map's name; empty for the map itself
     variables: Sequence[Variable]
     wide: bool = False  # float32 would lose the values
+    repeats: bool = False  # as shares of votes do, which compress twice as well and as fast without a predictor
 
     @cached_property
     def storage(self) -> tuple[str, float]:
@@ -84,6 +85,7 @@ def write_products(
     products: Sequence[Product],
     pieces: Iterable[tuple[Window, Sequence[Array]]],
     inputs: Collection[Path] = (),
+    n_jobs: int | None = 1,
 ) -> RasterStack:
     """Write each window's cells, an array for each product. If anything fails, no file is made or changed."""
     import rasterio
@@ -93,7 +95,9 @@ def write_products(
     with writing(path, _outdated(paths, inputs)) as temporary, rasterio.Env(GDAL_CACHEMAX=_CACHE_BYTES):
         try:
             with ExitStack() as files:
-                datasets = [files.enter_context(_create(each.path_beside(temporary), grid, each)) for each in products]
+                datasets = [
+                    files.enter_context(_create(each.path_beside(temporary), grid, each, n_jobs)) for each in products
+                ]
                 datasets[0].update_tags(**{_LAYERS_TAG: " ".join(each.suffix for each in products[1:])})
                 for window, arrays in pieces:
                     for dataset, cells in zip(datasets, arrays, strict=True):
@@ -160,7 +164,7 @@ def _tag(path: Path, name: str) -> str:
     return ""
 
 
-def _create(path: Path, grid: Grid, product: Product) -> Any:
+def _create(path: Path, grid: Grid, product: Product, n_jobs: int | None) -> Any:
     import rasterio
 
     kind, no_data = product.storage
@@ -181,7 +185,8 @@ def _create(path: Path, grid: Grid, product: Product) -> Any:
         interleave="band",
         compress="deflate",
         zlevel=1,
-        predictor=3 if kind.startswith("float") else 1,
+        num_threads=thread_count(n_jobs),
+        predictor=3 if kind.startswith("float") and not product.repeats else 1,
         bigtiff="if_safer",
         photometric="palette" if _has_palette(product) else "minisblack",
     )
