@@ -1,11 +1,14 @@
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from orangecontrib.forests.engine import BoostedClassifier, ForestClassifier, ForestRegressor, InputError
+from orangecontrib.forests.engine import BoostedClassifier, ForestClassifier, ForestRegressor, InputError, masking
 from orangecontrib.forests.engine.permutation import losses_on_data, losses_out_of_bag, shuffles
 from orangecontrib.forests.engine.prediction import predict
+from orangecontrib.forests.engine.quantiles import LeafSampler
 from tests.engine import naive
 
 GROUP_OF = np.array([0, 1, 1, 2, 3])
@@ -67,8 +70,20 @@ def test_shuffling_on_data(seed, boosted):
     expected = [
         [losses(predict(model.trees_, shuffled(x, group, order)), y).mean() for group in range(4)] for order in donors
     ]
-    found = losses_on_data(model.trees_, model._rows[0], GROUP_OF, donors)
-    np.testing.assert_allclose(found, np.array(expected) - losses(predict(model.trees_, x), y).mean(), atol=1e-9)
+    for cost in (0, np.inf):  # on bit masks, and by detours
+        with patch.object(masking, "time_over_walking", return_value=cost):
+            found = losses_on_data(model.trees_, model._rows[0], GROUP_OF, donors)
+        np.testing.assert_allclose(found, np.array(expected) - losses(predict(model.trees_, x), y).mean(), atol=1e-9)
+
+
+@given(naive.seeds, st.integers(0, 9))
+def test_each_leaf_keeps_a_quantile_of_its_drawn_targets(seed, tree):
+    random = np.random.default_rng(seed)
+    y, found, counts = random.integers(20, size=60) * 1.0, np.arange(60, dtype=np.uint32) % 5, random.poisson(3, 60)
+    kept = LeafSampler.of(y, np.arange(20.0)).samples(found, counts, 5, tree)
+    share = (0.5 + tree * (5**0.5 - 1) / 2) % 1
+    in_leaves = [np.sort(y[(found == leaf) & (counts > 0)]) for leaf in range(5)]
+    assert kept.tolist() == [values[int(share * len(values))] for values in in_leaves]
 
 
 def test_later_changes_to_the_data_do_not_reach_the_figures():

@@ -10,7 +10,7 @@ from ..engine.coding import Array, Codebook, ranks_of
 from ..engine.errors import InputError, require_memory
 from ..engine.forest import grow_forest, midpoints, variables_per_split
 from ..engine.parameters import ForestClassSettings, balances_classes
-from ..engine.quantiles import GOLDEN
+from ..engine.quantiles import LeafSampler
 from ..engine.training import Fit, Training
 from ..engine.trees import IN_SET, LEAF, NODE, Tree, Trees
 from ..engine.walking import Walker
@@ -190,12 +190,8 @@ def _with_codebook(trees: Trees, book: Codebook) -> Trees:
 
 
 def _leaf_samples(trees: Trees, numbers: range, codes: Array, y: Array, counts: Array, targets: Array) -> Array:
-    """As in engine/quantiles.py: each tree keeps another quantile of the targets in its leaves."""
-    walker, samples = Walker(len(y)), []
-    grades = np.searchsorted(targets[:-1] / 2 + targets[1:] / 2, y).astype(np.uint16)
+    walker, sampler, samples = Walker(len(y)), LeafSampler.of(y, targets), []
     for tree, number in enumerate(numbers):
-        rows = np.flatnonzero(counts[tree]).astype(np.uint32)
-        leaves = walker.leaves(trees, slice(tree, tree + 1), codes, rows)[0][rows]
-        ordered, sizes = np.sort(leaves.astype(np.uint64) << np.uint64(16) | grades[rows]), np.bincount(leaves)
-        samples.append(ordered[sizes.cumsum() - sizes + (sizes * ((0.5 + number * GOLDEN) % 1)).astype(np.intp)])
-    return np.concatenate(samples).astype(np.uint16)
+        found = walker.leaves(trees, slice(tree, tree + 1), codes, np.flatnonzero(counts[tree]).astype(np.uint32))[0]
+        samples.append(sampler.samples(found, counts[tree], len(trees[tree].leaves), number))
+    return np.concatenate(samples)

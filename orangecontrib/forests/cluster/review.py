@@ -136,5 +136,4 @@ def _score(block: Block, coding: Coding, trees: Trees, draws: Draws, checking: D
 
 def _calibrate(trees: Trees, samples: Array, targets: Array, rows: Training, in_bag: Array, seed: int) -> Array:
     drawn = np.where(in_bag, ABSENT, samples[trees.leaf_starts[:-1, None] + apply(trees, rows.x, 1)])
-    places = places_in_samples(np.sort(drawn.T.astype(np.uint16), axis=1), rows.y, targets, np.random.default_rng(seed))
-    return np.sort(places).astype(np.float32)
+    return places_in_samples(drawn, rows.y, targets, np.random.default_rng(seed))

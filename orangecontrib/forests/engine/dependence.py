@@ -126,7 +126,9 @@ def _sweep_tree(
             later[1], end = middle, middle if any_left else end
         else:
             points = first if axis == 1 else second
-            right = points & _points_going_right(plan.codes[record["feature"]], test, sets)
+            right = points & _points_going_right(
+                plan.codes[record["feature"]][: max(plan.n_first, plan.n_second)], test, sets
+            )
             any_left, any_right = right != points, right != 0
             later[2 + axis], points = right, points ^ right if any_left else points
             first, second = (points, second) if axis == 1 else (first, points)

@@ -35,16 +35,22 @@ class _Scratch(NamedTuple):
 
 
 def suits(trees: Trees, n_rows: int) -> bool:
-    """Whether masks are quicker than walking. Their cost does not depend on how full a block is."""
+    return time_over_walking(trees, n_rows) <= 1
+
+
+def time_over_walking(trees: Trees, n_rows: int) -> float:
+    """An estimate, which is infinite where masks cannot be used. A block costs the same however full it is."""
     book, n_blocks = trees.codebook, -(-n_rows // BLOCK)
     if 4 * n_rows < BLOCK or book.n_features > _MOST_VARIABLES or len(book.edges) + len(trees.sets) > _MOST_TESTS:
-        return False
+        return np.inf
+    if book.code_type != np.uint16:  # such trees are too large anyway, and the kernel is then compiled once
+        return np.inf
     if max(len(trees), np.diff(trees.node_starts).max() + trees.n_outputs) >= 2 ** (DIGITS - 1):  # places are 16 bits
-        return False
+        return np.inf
     n_nodes, width = len(trees.nodes) / len(trees), table_width(trees)
     tests = (2 * len(book.edges) + 8 * len(trees.sets)) / len(trees)
     masking = (n_nodes + tests + (_TABLE * width or _TALLY * trees.n_outputs)) * n_blocks + (_WRITING + width) * n_nodes
-    return masking <= _LEVEL * np.log2(n_nodes + 2) * n_rows / BLOCK
+    return masking / (_LEVEL * np.log2(n_nodes + 2) * n_rows / BLOCK)
 
 
 def whole_blocks(n_rows: int, largest: int, n_jobs: int | None) -> list[slice]:

@@ -1,23 +1,30 @@
 """Permutation importance on packed trees.
 
 Shuffling a variable changes a row's leaf only from the first node where the borrowed value turns
-the other way. So each row is walked once, and only those detours are walked again.
+the other way. So each row is walked once, and only those detours are walked again. With few variables
+and small trees it is quicker still to predict every shuffled version on bit masks.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
+from . import masking
 from .coding import Array
 from .jit import inlined, kernel, signed, unsigned
 from .out_of_bag import left_out_rows
-from .prediction import finish
+from .prediction import finish, masked_sums
 from .training import Fit, Training
 from .trees import MORE, Tree, Trees, add_leaf, goes_right
 from .walking import warm
 from .work import Progress, blocks, in_parallel, part, per_thread, silent
 
 _CELLS_PER_BLOCK = 2**19
+_DETOURS_OVER_WALKING = 10  # in time, as measured
+
+#: For rows above their lenders: the sums of leaves with each group shuffled, and last with none.
+_Sums = Callable[[Array], Array]
 
 
 class _Detours(NamedTuple):
@@ -66,25 +73,52 @@ def losses_on_data(
     """
     codes = trees.codebook.encode(data.x, n_jobs, part(progress, 0, 0.02))
     group_of, n_groups = group_of.astype(np.uint32), group_of.max() + 1
+    n_rows, n_versions = len(data.y), n_groups + 1
     size = max(16, min(4096, _CELLS_PER_BLOCK // (n_groups * trees.n_outputs), 2**19 // len(trees)))
-    scratch, each_tree = per_thread(lambda: _make_detours(size, n_groups)), list(trees)
+    if n_versions * masking.time_over_walking(trees, n_rows * n_versions) < _DETOURS_OVER_WALKING:
+        size = max(1, min(8 * masking.BLOCK, size * n_versions) // n_versions)
+        sums_of = _by_masks(trees, codes, group_of)
+    else:
+        sums_of = _by_detours(trees, codes, group_of, size)
 
     def rise(task: tuple[int, slice]) -> Array:
         repeat, rows = task
         pairs = np.stack([np.arange(rows.start, rows.stop, dtype=np.uint32), donors[repeat, rows]])
-        sums = np.zeros((pairs.shape[1], trees.n_outputs))
-        changes = np.zeros((n_groups * len(sums), trees.n_outputs))
-        for tree in each_tree:
-            count = _find_detours(tree.nodes, tree.sets, codes, pairs, group_of, scratch())
-            _add_changes(tree.leaves, scratch(), count, sums, changes)
-        shuffled = data.losses(finish(trees, sums + changes.reshape(n_groups, *sums.shape)), rows)
-        return shuffled.sum(axis=1) - data.losses(finish(trees, sums), rows).sum()
+        losses = data.losses(finish(trees, sums_of(pairs)), rows).sum(axis=1)
+        return losses[:-1] - losses[-1]
 
-    tasks = [(repeat, rows) for repeat in range(len(donors)) for rows in blocks(len(data.y), size)]
+    tasks = [(repeat, rows) for repeat in range(len(donors)) for rows in blocks(n_rows, size)]
     rises = np.zeros((len(donors), n_groups))
     for (repeat, _), found in zip(tasks, in_parallel(rise, tasks, n_jobs, part(progress, 0.02, 1)), strict=True):
         rises[repeat] += found
-    return rises / len(data.y)
+    return rises / n_rows
+
+
+def _by_detours(trees: Trees, codes: Array, group_of: Array, size: int) -> _Sums:
+    n_groups = group_of.max() + 1
+    scratch, each_tree = per_thread(lambda: _make_detours(size, n_groups)), list(trees)
+
+    def sums_of(pairs: Array) -> Array:
+        sums = np.zeros((pairs.shape[1], trees.n_outputs))
+        changes = np.zeros(((n_groups + 1) * len(sums), trees.n_outputs))
+        for tree in each_tree:
+            count = _find_detours(tree.nodes, tree.sets, codes, pairs, group_of, scratch())
+            _add_changes(tree.leaves, scratch(), count, sums, changes)
+        return sums + changes.reshape(-1, *sums.shape)
+
+    return sums_of
+
+
+def _by_masks(trees: Trees, codes: Array, group_of: Array) -> _Sums:
+    is_lent, predicting = (group_of[:, None] == np.arange(group_of.max() + 2))[..., None], masked_sums(trees)
+
+    def sums_of(pairs: Array) -> Array:
+        own, lent = (codes.take(rows, axis=1)[:, None] for rows in pairs)
+        return predicting(np.where(is_lent, lent, own).reshape(len(codes), -1)).reshape(
+            -1, pairs.shape[1], trees.n_outputs
+        )
+
+    return sums_of
 
 
 def losses_out_of_bag(

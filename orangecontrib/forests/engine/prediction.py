@@ -28,7 +28,7 @@ def predict(trees: Trees, x: Matrix, n_jobs: int | None = -1, progress: Progress
     require_memory(8 * n_rows * trees.n_outputs, f"the prediction for {n_rows:,} rows")
     result = np.empty((n_rows, trees.n_outputs))
     if masking.suits(trees, n_rows):
-        sums_of, tasks = _masked(trees), masking.whole_blocks(n_rows, block_size(trees), n_jobs)
+        sums_of, tasks = masked_sums(trees), masking.whole_blocks(n_rows, block_size(trees), n_jobs)
         x = x.tocsr() if sp.issparse(x) else x
     else:
         walker = per_thread(lambda: Walker(min(block_size(trees), n_rows)))
@@ -41,7 +41,7 @@ def predict(trees: Trees, x: Matrix, n_jobs: int | None = -1, progress: Progress
     return result
 
 
-def _masked(trees: Trees) -> Callable[[Array], Array]:
+def masked_sums(trees: Trees) -> Callable[[Array], Array]:
     """What gives the sums of leaves for codes, on any thread."""
     masker = per_thread(partial(masking.MaskWalker, trees, write_program(trees)))
 

@@ -9,12 +9,14 @@ sample's size. Past the extremes it goes on linearly, as in exponential tails.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit, logit
 
 from .coding import Array, Matrix
 from .errors import InputError, require_memory
+from .jit import kernel
 from .prediction import apply, block_size, encode_block, row_blocks
 from .training import Fit, Training
 from .trees import Trees
@@ -24,7 +26,7 @@ from .work import Progress, in_parallel, part, per_thread, run_all, silent
 ABSENT = np.iinfo(np.uint16).max
 _CALIBRATION_ROWS = 20_000
 FEWEST_CALIBRATED = 20
-GOLDEN = (5**0.5 - 1) / 2
+_GOLDEN = (5**0.5 - 1) / 2
 
 
 @dataclass(frozen=True)
@@ -97,12 +99,51 @@ def conformal_quantiles(ordered: Array, levels: Array) -> Array:
     return np.quantile(ordered, levels, method="weibull")
 
 
+class LeafSampler(NamedTuple):
+    """Chooses the training target that each leaf keeps."""
+
+    order: Array  # the rows, by ascending target
+    grades: Array  # in that order, each row's nearest of the forest's `targets`
+
+    @classmethod
+    def of(cls, y: Array, targets: Array) -> "LeafSampler":
+        order = np.argsort(y).astype(np.uint32)
+        return cls(order, np.searchsorted(targets[:-1] / 2 + targets[1:] / 2, y[order]).astype(np.uint16))
+
+    def samples(self, found: Array, counts: Array, n_leaves: int, tree: int) -> Array:
+        """From the leaves `found` for the rows that a tree drew.
+
+        Each tree keeps another quantile of its leaves, evenly spread, which beats a random row.
+        """
+        samples, share = np.zeros(n_leaves, np.uint16), (0.5 + tree * _GOLDEN) % 1
+        _keep_quantiles(self, found, counts > 0, share, np.zeros(n_leaves + 1, np.int64), samples)
+        return samples
+
+
+@kernel
+def _keep_quantiles(
+    sampler: LeafSampler, found: Array, is_drawn: Array, share: float, ranks: Array, samples: Array
+) -> None:
+    spare = len(samples)  # where the rows that were not drawn are counted, which spares a branch
+    for row in range(len(found)):
+        ranks[found[row] if is_drawn[row] else spare] += 1
+    for leaf in range(len(samples)):
+        ranks[leaf] = int(ranks[leaf] * share)
+    ranks[spare] = -1
+    for place in range(len(found)):
+        row = sampler.order[place]
+        leaf = found[row] if is_drawn[row] else spare
+        if ranks[leaf] == 0:
+            samples[leaf] = sampler.grades[place]
+        ranks[leaf] -= 1
+
+
 def fit_quantiles(training: Training, fit: Fit, n_jobs: int | None = -1, progress: Progress = silent) -> QuantileForest:
     trees, bags, y, n_rows = fit.trees, fit.bags, training.y, len(training.y)
     targets = np.unique(y[bags.usable])
     if len(targets) > ABSENT:
         targets = targets[np.linspace(0, len(targets) - 1, ABSENT).astype(np.intp)]
-    grades = np.searchsorted(targets[:-1] / 2 + targets[1:] / 2, y).astype(np.uint16)
+    sampler = LeafSampler.of(y, targets)
     random = np.random.default_rng(bags.seed)
     checked = np.sort(random.permutation(n_rows)[: min(_CALIBRATION_ROWS, 2**27 // len(trees))])
     require_memory(8 * len(checked) * len(trees), "calibrating the intervals")
@@ -111,30 +152,27 @@ def fit_quantiles(training: Training, fit: Fit, n_jobs: int | None = -1, progres
 
     def sample_tree(tree: int) -> tuple[Array, Array]:
         counts = bags.draw(tree)[0]
-        rows, left_out = np.flatnonzero(counts > 0), bags.left_out(counts)[checked]
-        walked = np.concatenate([rows, checked[left_out]]).astype(np.uint32)
+        left_out = bags.left_out(counts)[checked]
+        walked = np.concatenate([np.flatnonzero(counts > 0), checked[left_out]]).astype(np.uint32)
         found = walker().leaves(trees, slice(tree, tree + 1), codes, walked)[0]
-        # Each tree keeps another quantile of its leaves, evenly spread, which beats a random row.
-        ordered = np.sort(found[rows].astype(np.uint64) << np.uint64(16) | grades[rows])
-        sizes = np.bincount(found[rows], minlength=len(trees[tree].leaves))
-        picks = np.cumsum(sizes) - sizes + (sizes * ((0.5 + tree * GOLDEN) % 1)).astype(np.intp)
-        samples = ordered[picks].astype(np.uint16)
+        samples = sampler.samples(found, counts, len(trees[tree].leaves), tree)
         drawn = np.full(len(checked), ABSENT, np.uint16)
         drawn[left_out] = samples[found[checked[left_out]]]
         return samples, drawn
 
     samples, drawn = zip(*in_parallel(sample_tree, range(len(trees)), n_jobs, part(progress, 0.05, 1)), strict=True)
-    places = places_in_samples(np.sort(np.column_stack(drawn), axis=1), y[checked], targets, random)
+    places = places_in_samples(np.array(drawn), y[checked], targets, random)
     if len(places) < FEWEST_CALIBRATED:
         raise InputError(
             f"Intervals are calibrated on rows that at least three trees left out. There are {len(places)}, "
             f"and {FEWEST_CALIBRATED} are needed. Use more rows or more trees, and draw rows with replacement."
         )
-    return QuantileForest(targets, np.concatenate(samples), np.sort(places).astype(np.float32))
+    return QuantileForest(targets, np.concatenate(samples), places)
 
 
 def places_in_samples(drawn: Array, y: Array, targets: Array, random: np.random.Generator) -> Array:
-    """Where each target lies in its row of `drawn`, which is sorted, with absent draws last."""
+    """Ascending: where each row's target lies among its draws, which are trees by rows."""
+    drawn = np.sort(np.array(drawn.T, np.uint16, order="C"), axis=1)  # absent draws come last
     sizes = (drawn != ABSENT).sum(axis=1)
     drawn, y, sizes = drawn[sizes >= 3], y[sizes >= 3], sizes[sizes >= 3]
     n_below = (drawn < np.searchsorted(targets, y, "left").astype(np.uint16)[:, None]).sum(axis=1)
@@ -147,7 +185,7 @@ def places_in_samples(drawn: Array, y: Array, targets: Array, random: np.random.
     between = np.divide(y - below, above - below, out=np.zeros(len(y)), where=above > below)
     ranks = np.clip(n_below + np.where(n_tied > 0, 1 + random.random(len(y)) * (n_tied - 1), between), 1, sizes)
     beyond = np.minimum(y - targets[drawn[:, 0]], 0) + np.maximum(y - targets[drawn[rows, sizes - 1]], 0)
-    return logit(ranks / (sizes + 1)) + beyond / _tail_scale(drawn, sizes, targets)
+    return np.sort(logit(ranks / (sizes + 1)) + beyond / _tail_scale(drawn, sizes, targets)).astype(np.float32)
 
 
 def _tail_scale(drawn: Array, sizes: Array, targets: Array) -> Array:

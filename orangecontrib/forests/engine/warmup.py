@@ -11,6 +11,7 @@ from .parameters import ForestSettings
 from .permutation import losses_on_data, losses_out_of_bag, shuffles
 from .prediction import predict
 from .proximity import Neighbours
+from .quantiles import LeafSampler
 from .sampling import Bags
 from .shapley import shapley_values
 from .training import Fit, Training
@@ -39,9 +40,10 @@ def _walk(training: Training, fit: Fit) -> None:
 
 def _analyse(training: Training, fit: Fit) -> None:
     trees, x, variables = fit.trees, training.x[:2], np.zeros(1, np.intp)
+    LeafSampler.of(training.y, training.y).samples(np.zeros(len(training.y), np.uint32), training.y, 1, 0)
     winners(trees, training.x)
     losses_out_of_bag(training, fit, variables)
-    losses_on_data(trees, training, variables, shuffles(len(training.y), 1, 0))
+    losses_on_data(trees, training.take(np.arange(2)), variables, shuffles(2, 1, 0))
     sweep(trees, x, Grids(x, variables, np.array([2])), [[0]])
     shapley_values(trees, x, variables, np.ones(1))
     neighbours = Neighbours.of(trees, x)

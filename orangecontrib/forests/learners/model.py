@@ -109,6 +109,8 @@ class EnsembleModel(RandomForestModel):
 
     def sources_of_columns(self) -> Array | None:
         """Which of `variables` each column comes from; None if some mix several, as in PCA."""
+        if self.variables == self.domain.attributes:
+            return np.arange(len(self.variables))
         places = {variable: place for place, variable in enumerate(self.variables)}
         found = [next((places[v] for v in lineage(column) if v in places), -1) for column in self.domain.attributes]
         return None if -1 in found else np.array(found)
