@@ -7,7 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
+from Orange.data import Table
 from sklearn.metrics import r2_score
+
+from orangecontrib.forests.learners import ForestLearner
 
 from .data import load
 from .harness import THREADS, Report, Timing, chosen, timed
@@ -70,6 +73,16 @@ SHAPES = {
 }
 
 
+class SeveralResponses:
+    """The learner as an estimator, since the engine's own take one response."""
+
+    def __init__(self, **options: Any) -> None:
+        self._learner = ForestLearner(**options)
+
+    def fit(self, x: np.ndarray, y: np.ndarray, _weights: None) -> None:
+        self.predict = self._learner(Table.from_numpy(None, x, y)).outputs
+
+
 class Measured(NamedTuple):
     fit: Timing
     walk: Timing
@@ -81,6 +94,7 @@ def measure(module: str, prefix: str, shape: Shape, x: Any, y: np.ndarray, optio
     cut, classifies = int(0.8 * len(y)), y.dtype.kind == "i"
     options = options | ({} if classifies else {"max_features": 1 / 3, "min_samples_leaf": 5})
     kind = getattr(import_module(module), prefix + ("Classifier" if classifies else "Regressor"))
+    kind = SeveralResponses if y.ndim > 1 and prefix == "Forest" else kind
     model = kind(n_estimators=shape.n_trees, n_jobs=THREADS, random_state=0, **options)
     weights = np.random.default_rng(2).uniform(0.2, 5, cut) if shape.weighted else None
     fit = timed(lambda: model.fit(x[:cut], y[:cut], weights))
