@@ -35,11 +35,11 @@ class TestValidate(WidgetCase):
             self.feed(data=table, learner=learner)
             assert len(self.output("trained_data")) == len(table) and len(self.output("runs")) == 3
             assert self.output("diagnostics").get_column("Validation")[0] == round(len(table) / 10)
-            assert self.widget.charts.count() == n_charts
+            assert self.widget.charts.kinds.count() == n_charts
             for chart in range(n_charts):
-                self.widget.charts.setCurrentIndex(chart)
-                self.widget.charts.activated.emit(chart)
-                assert self.widget.plot.plotItem.items
+                self.widget.charts.kinds.setCurrentIndex(chart)
+                self.widget.charts.kinds.activated.emit(chart)
+                assert self.widget.charts.plot.plotItem.items
             assert "Diagnostics" in self.report()
 
     def test_nothing_held_out(self):

@@ -5,11 +5,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
-import scipy.sparse as sp
 from Orange.base import Model
 from Orange.data import Table, Variable
-from scipy.cluster.hierarchy import fcluster, linkage
-from scipy.spatial.distance import squareform
 
 from ..engine.coding import Array, Matrix, dense
 from ..engine.errors import InputError
@@ -19,6 +16,7 @@ from ..engine.work import Progress, nth_part, silent
 from ..learners import BoostedModel, EnsembleModel, ForestModel
 from ..learners.figures import mean_and_error
 from ..learners.targets import as_engine_target
+from .correlation import correlated_groups
 from .models import outputs_of, training_table, variables_of
 from .scoring import Labelled, read_labelled
 
@@ -33,7 +31,6 @@ METHODS = {
     "cover": "Cover",
 }
 SCALES = ("Raw", "Percent of total", "Largest = 100")
-MAX_GROUPED = 10_000
 
 _OF_BOOSTING = ("gain", "weight", "cover")
 _MEANINGS = {
@@ -215,22 +212,3 @@ def _rises_by_predicting(model: Model, data: Training, group_of: Array, donors: 
         shuffled[:, group_of == group] = x[:, group_of == group][donors[repeat]]
         rises[repeat, group] = loss(shuffled, nth_part(progress, number, rises.size)) - unshuffled
     return rises
-
-
-def correlated_groups(x: Matrix, variables: tuple[Variable, ...], threshold: float) -> Array:
-    """Groups in which every pair has a Spearman correlation of at least ±`threshold`.
-
-    Variables with over two categories have no order to correlate, and stay alone.
-    """
-    ordered = np.flatnonzero([not variable.is_discrete or len(variable.values) <= 2 for variable in variables])
-    if len(ordered) > MAX_GROUPED:
-        raise InputError(f"Correlated variables can be grouped among {MAX_GROUPED:,}, but there are {len(ordered):,}.")
-    labels = -1 - np.arange(len(variables))
-    if len(ordered) > 1:
-        sample = np.random.default_rng(0).permutation(x.shape[0])[:2000]
-        ranks = pd.DataFrame(dense((x.tocsr() if sp.issparse(x) else x)[sample][:, ordered])).rank()
-        centred = (ranks - ranks.mean()).fillna(0).to_numpy()
-        centred = centred / np.maximum(np.linalg.norm(centred, axis=0), 1e-300)
-        distances = np.maximum(1 - np.abs(squareform(centred.T @ centred, checks=False)), 0)
-        labels[ordered] = fcluster(linkage(distances, "complete"), 1 - threshold + 1e-9, "distance")
-    return pd.factorize(labels)[0]

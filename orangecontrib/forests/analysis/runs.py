@@ -1,5 +1,6 @@
 """Training on some rows and predicting the others, once for each split, with any Orange learner."""
 
+import copy
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -112,8 +113,9 @@ def run_splits(
 
 
 def train(learner: Learner, table: Table, progress: Progress) -> Model:
+    """On a copy of the learner, since other widgets may be using it."""
     progress(0)
-    return learner(table, lambda share, *_message: progress(share))
+    return copy.deepcopy(learner)(table, lambda share, *_message: progress(share))
 
 
 def _train_run(table: Table, learner: Learner, splits: Splits, number: int, progress: Progress) -> Model:

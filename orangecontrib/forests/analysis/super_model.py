@@ -1,6 +1,5 @@
 """A super model: any Orange learners, combined by what they predict for rows they did not train on."""
 
-import copy
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -14,11 +13,12 @@ from scipy.optimize import nnls
 from ..engine.coding import Array, Matrix, dense
 from ..engine.errors import InputError
 from ..engine.work import Cancelled, Progress, blocks, nth_part, part, silent
-from ..learners import EnsembleLearner, EnsembleModel
+from ..learners import EnsembleModel
 from ..learners.matching import MismatchError, read_variables, refuse_infinite
 from ..learners.tables import rows_with_target
 from ..learners.targets import decided
 from .regions import Cut, best_members, find_regions, region_numbers
+from .runs import train
 from .splits import FOLDS, Scheme, split
 
 MEAN, WEIGHTS, REGIONS = "mean", "weights", "regions"
@@ -212,17 +212,11 @@ class SuperLearner(Learner):
 
 def _cross_fit(learner: Learner, table: Table, folds: list[Array], outputs: Array, progress: Progress) -> Model:
     """Fill in the out-of-fold `outputs`, and return the model of all rows."""
-
-    def fit(rows: Table, step: int) -> Model:
-        report, own = nth_part(progress, step, len(folds) + 1), copy.deepcopy(learner)  # other widgets may use it too
-        report(0)
-        return own(rows, report) if isinstance(own, EnsembleLearner | SuperLearner) else own(rows)
-
     for step, rows in enumerate(folds):
-        model = fit(table[np.setdiff1d(np.arange(len(table)), rows)], step)
+        model = train(learner, table[np.delete(np.arange(len(table)), rows)], nth_part(progress, step, len(folds) + 1))
         for some in blocks(len(rows), 10_000):
             progress((step + 1) / (len(folds) + 1))
             outputs[rows[some]] = _outputs(model, table[rows[some]])
         if not np.isfinite(outputs[rows]).all():
             raise InputError("it has no prediction for some rows.")
-    return fit(table, len(folds))
+    return train(learner, table, nth_part(progress, len(folds), len(folds) + 1))

@@ -3,9 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-import pyqtgraph as pg
-from AnyQt.QtWidgets import QComboBox, QTabWidget
+from AnyQt.QtWidgets import QTabWidget
 from Orange.base import Model
 from Orange.data import Table
 from Orange.evaluation import Results
@@ -13,10 +11,7 @@ from Orange.widgets import gui
 from Orange.widgets.settings import Setting
 from Orange.widgets.widget import Output
 
-from ..analysis.confusion import VIEWS, Confusion
-from ..analysis.diagnostics import score_name
 from ..analysis.frames import as_table
-from ..analysis.metrics import confusion_counts
 from ..analysis.places import has_places
 from ..analysis.splits import BLOCKS, FOLDS, GROUPS, HOLD_OUT, MAX_RUNS
 from ..analysis.summary import characteristics
@@ -24,13 +19,10 @@ from ..analysis.validation import Validation, validate
 from ..learners import EnsembleModel
 from ..learners.remarks import remarks
 from .common.base import Findings, Job
-from .common.controls import fill_combo, interval, number, switch
-from .common.matrix_plot import CHARTS, MatrixPlot
-from .common.plots import ACCENT, MAIN, NEUTRAL
+from .common.controls import interval, number, switch
 from .common.splitting_widget import SplittingWidget
+from .common.validation_charts import ValidationCharts
 from .common.views import FrameView, TextLabel, add
-
-_SCATTER, _RESIDUALS, _HISTOGRAM = "Observed against predicted", "Residuals", "Scores over runs"
 
 
 class OWValidate(SplittingWidget):
@@ -39,7 +31,7 @@ class OWValidate(SplittingWidget):
     icon = "icons/validate.svg"
     priority = 50
     keywords = "validate, hold-out, cross-validation, spatial blocks, diagnostics, residuals"
-    graph_name = "plot"
+    graph_name = "charts.plot"
 
     class Outputs:
         model = Output("Model", Model)
@@ -88,16 +80,10 @@ class OWValidate(SplittingWidget):
         self.label = add(self.mainArea, TextLabel())
         self.tabs = add(self.mainArea, QTabWidget(), 1)
         self.views = {title: FrameView() for title in ("Diagnostics", "Runs", "Variables", "Model")}
-        page = gui.vBox(None, margin=4)
-        row = gui.hBox(page)
-        self.charts = add(row, QComboBox(toolTip="What to plot."), 1)
-        self.targets = add(row, QComboBox(toolTip="The target to plot."))
-        self.charts.activated.connect(self._draw)
-        self.targets.activated.connect(self._offer_charts)
-        self.plot = add(page, MatrixPlot(), 1)
+        self.charts = ValidationCharts()
         for title, view in self.views.items():
             self.tabs.addTab(view, title)
-        self.tabs.insertTab(1, page, "Charts")
+        self.tabs.insertTab(1, self.charts, "Charts")
         self.tabs.setCurrentIndex(self.tab)
         self.tabs.currentChanged.connect(lambda index: setattr(self, "tab", index))
         self.update_controls()
@@ -146,10 +132,7 @@ class OWValidate(SplittingWidget):
         for title, frame in (("Diagnostics", found.diagnostics), ("Runs", found.runs), ("Variables", found.ranges)):
             self.views[title].show_frame(frame)
         self.views["Model"].show_facts(facts)
-        targets = found.trained_data.domain.class_vars
-        fill_combo(self.targets, [target.name for target in targets], 0)
-        self.targets.setVisible(len(targets) > 1)
-        self._offer_charts()
+        self.charts.show_validation(found)
         self.tell(found.warnings + about_data.warnings, about_data.notes)
         self.Outputs.model.send(found.model)
         self.Outputs.results.send(found.results)
@@ -157,56 +140,12 @@ class OWValidate(SplittingWidget):
         self.Outputs.runs.send(as_table(found.runs, "Runs"))
         self.Outputs.diagnostics.send(as_table(found.diagnostics, "Diagnostics"))
 
-    def _offer_charts(self) -> None:
-        if self.found is not None:
-            target = self.found.trained_data.domain.class_vars[self.targets.currentIndex()]
-            charts = [
-                *(CHARTS if target.is_discrete else (_SCATTER, _RESIDUALS)),
-                *[_HISTOGRAM] * (len(self.found.runs) > 1),
-            ]
-            fill_combo(self.charts, charts, 0)
-            self._draw()
-
-    def _draw(self) -> None:
-        if (found := self.found) is None:
-            return
-        targets = found.trained_data.domain.class_vars
-        place, chart = self.targets.currentIndex(), self.charts.currentText()
-        target, observed, predicted = targets[place], found.observed[:, place], found.predicted[:, place]
-        self.plot.reset()
-        self.plot.plotItem.invertY(chart in CHARTS)
-        if chart in CHARTS:
-            counts = confusion_counts(observed, predicted, len(target.values))
-            self.plot.show_confusion(Confusion("", target.values, counts, ""), chart, VIEWS[0], ())
-        elif chart == _HISTOGRAM:
-            scores = found.runs[score_name(targets)]
-            heights, edges = np.histogram(scores.dropna(), bins="sturges")
-            self.plot.addItem(
-                pg.BarGraphItem(x0=edges[:-1], x1=edges[1:], height=heights, brush=MAIN, pen=self.plot.ink)
-            )
-            self.plot.addItem(
-                pg.InfiniteLine(np.nan_to_num(scores[found.runs["Median"]].item()), pen=pg.mkPen(ACCENT, width=3))
-            )
-            self.plot.label_axes(f"{score_name(targets)} on validation rows; the line is the median run", "Runs")
-            self.plot.frame_data(edges, [0, heights.max()])
-        else:
-            is_scatter = chart == _SCATTER
-            heights, both = observed if is_scatter else observed - predicted, np.concatenate([observed, predicted])
-            self.plot.addItem(pg.InfiniteLine((0, 0), angle=45 if is_scatter else 0, pen=NEUTRAL))
-            self.plot.add_points(predicted, heights)
-            self.plot.label_axes(
-                f"Predicted {target.name}", f"Observed {target.name}" if is_scatter else "Observed − predicted"
-            )
-            self.plot.frame_data(both if is_scatter else predicted, both if is_scatter else np.append(heights, 0))
-
     def clear_results(self) -> None:
         self.found = None
         self.label.setText("Connect data and a learner." if self.data is None or self.learner is None else "")
         for view in self.views.values():
             view.show_frame(None)
-        self.charts.clear()
-        self.targets.hide()
-        self.plot.reset()
+        self.charts.show_validation(None)
 
     def findings(self) -> Findings:
         if (found := self.found) is None:

@@ -1,81 +1,29 @@
 """A map to pan and zoom. Cells are read, and features drawn, on a thread of its own."""
 
-import logging
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pyqtgraph as pg
-from AnyQt.QtCore import QObject, QPointF, Qt, QTimer, Signal
+from AnyQt.QtCore import QPointF, QTimer, Signal
 from AnyQt.QtGui import QImage, QTransform
 from Orange.data import Table
 
 from ...engine.coding import Array
-from ...engine.errors import InputError
-from ...engine.work import Cancelled, Progress
+from ...engine.work import Progress
 from ...geo.crs import Bounds, Crs, bounds_of, in_degrees
 from ...geo.display import Picture, screen_grid
 from ...geo.features import shapes_of
 from ...geo.grid import Grid
 from ...geo.stack import Band
 from ..common.plots import Plot
+from .latest import LatestTask
 from .legend import Legend
 from .overlay import Overlay
 
 RAMPS = {"Viridis": "viridis", "Magma": "magma", "Blue to red": "CET-D1", "Terrain": "CET-L10", "Grey": "CET-L1"}
-
-
-class Latest(QObject):
-    """Runs tasks on one thread. A new task cancels the one before, whose result is never shown."""
-
-    failed = Signal(str)
-    _ended = Signal(object, object)
-
-    def __init__(self, parent: QObject) -> None:
-        super().__init__(parent)
-        self._pool = ThreadPoolExecutor(1, "forests-view")
-        self._current: object = None
-        self._ended.connect(self._deliver, Qt.QueuedConnection)
-
-    @property
-    def busy(self) -> bool:
-        return self._current is not None
-
-    def start(self, task: Callable[[Progress], Any], show: Callable[[Any], object]) -> None:
-        self._current = ticket = object()
-
-        def check(_share: float) -> None:
-            if self._current is not ticket:
-                raise Cancelled
-
-        def work() -> None:
-            try:
-                check(0)
-                outcome = partial(show, task(check))
-            except Cancelled:
-                return
-            except Exception as error:
-                if not isinstance(error, InputError):
-                    logging.getLogger(__name__).exception("Drawing a map failed")
-                outcome = partial(self.failed.emit, str(error) or type(error).__name__)
-            self._ended.emit(ticket, outcome)
-
-        self._pool.submit(work)
-
-    def cancel(self) -> None:
-        self._current = None
-
-    def shut_down(self) -> None:
-        self.cancel()
-        self._pool.shutdown(wait=False, cancel_futures=True)
-
-    def _deliver(self, ticket: object, outcome: Callable[[], object]) -> None:
-        if ticket is self._current:
-            self._current = None
-            outcome()
 
 
 @dataclass(frozen=True)
@@ -112,7 +60,7 @@ class MapCanvas(Plot):
 
     def __init__(self, axes: bool = True) -> None:
         super().__init__()
-        self.worker, self._cursor, self._shows_all = Latest(self), QPointF(), True
+        self.worker, self._cursor, self._shows_all = LatestTask(self), QPointF(), True
         self.crs: Crs = None
         self._scene: _Scene | None = None
         self._prepare: Callable[[Progress], _Scene] | None = None

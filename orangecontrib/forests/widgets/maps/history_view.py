@@ -18,7 +18,8 @@ from ...geo.observations import Observations
 from ..common.keyed_combo import keyed_choice
 from ..common.plots import ACCENT, MAIN, NEUTRAL, Plot
 from ..common.views import FrameView, TextLabel, add
-from .canvas import Latest, MapCanvas
+from .canvas import MapCanvas
+from .latest import LatestTask
 
 _LAYERS = {"break_count": "Number of breaks", "first_break": "First break", "last_break": "Last break"}
 _BREAK = pg.mkColor("#d1495b")
@@ -33,7 +34,7 @@ class HistoryView(QWidget):
 
     def __init__(self, widget: Any) -> None:
         super().__init__()
-        self._widget, self.reader = widget, Latest(self)
+        self._widget, self.reader = widget, LatestTask(self)
         self.observations: Observations | None = None
         self.analysis: ChangeAnalysis | None = None
         self.history: History | None = None

@@ -14,7 +14,8 @@ from ..common.base import Findings, ForestWidget
 from ..common.controls import button, choice, fill_combo, number, switch
 from ..common.plots import shortened
 from ..common.views import FrameView, TextLabel, add, tooltip
-from .canvas import RAMPS, Latest, MapCanvas
+from .canvas import RAMPS, MapCanvas
+from .latest import LatestTask
 from .signals import Connected
 
 _MOST_UNDER_CURSOR = 40
@@ -66,7 +67,7 @@ class OWMapView(ForestWidget):
         self.values.setFixedWidth(250)
 
         self.map = add(self.mainArea, MapCanvas(), 1)
-        self.probe = Latest(self)
+        self.probe = LatestTask(self)
         self.map.hovered.connect(self._on_hover)
         for worker in (self.map.worker, self.probe):
             worker.failed.connect(self._on_failed)

@@ -26,8 +26,9 @@ from ..common.controls import number
 from ..common.keyed_combo import keyed_choice
 from ..common.plots import ACCENT, Plot
 from ..common.views import FrameView, TextLabel, add, tooltip
-from .canvas import Latest, MapCanvas
+from .canvas import MapCanvas
 from .drafts import DraftWidget
+from .latest import LatestTask
 from .signals import Connected
 
 _DRAFT = "segments.tif"
@@ -118,7 +119,7 @@ class OWSegments(DraftWidget):
         self.frame = pg.PlotCurveItem(pen=pg.mkPen(ACCENT, width=2))
         self.map.addItem(self.frame)
         self.label, self.facts = add(side, TextLabel()), add(side, FrameView(), 1)
-        self.previewer = Latest(self)
+        self.previewer = LatestTask(self)
         for worker in (self.previewer, self.map.worker):
             worker.failed.connect(self.Error.data_error)
         self._choose()
