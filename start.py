@@ -33,29 +33,43 @@ def install_system_packages(testing: bool) -> None:
     """On Debian and Ubuntu: the libraries that Qt's wheels rely on, and Java for the Spark tests."""
     if not shutil.which("apt-get"):
         return
-    wanted = DEBIAN_PACKAGES + ["python3-venv"] * (not find_spec("ensurepip"))
-    wanted += ["default-jre-headless"] * (testing and not shutil.which("java"))
+    wanted = list(DEBIAN_PACKAGES)
+    if not find_spec("ensurepip"):
+        wanted.append("python3-venv")
+    if testing and not shutil.which("java"):
+        wanted.append("default-jre-headless")
     query = ["dpkg-query", "--show", "--showformat=${db:Status-Status} ${Package} ${Provides}\n"]
     lines = subprocess.run(query, capture_output=True, text=True).stdout.replace(",", " ").splitlines()
     installed = {word for line in lines if line.startswith("installed ") for word in line.split()}
     if missing := [name for name in wanted if name not in installed]:
         print("Installing system packages:", *missing, flush=True)
-        apt = [*["sudo"] * (os.geteuid() != 0), "env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq"]
-        run(*apt, "update")
-        run(*apt, "install", "--yes", "--no-install-recommends", *missing)
+        apt = [*(["sudo"] if os.geteuid() else []), "env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq"]
+        install = [*apt, "install", "--yes", "--no-install-recommends", *missing]
+        if can_ask := bool(shutil.which(apt[0])):
+            subprocess.call([*apt, "update"])  # it fails if any one source does, which may not matter
+        if not can_ask or subprocess.call(install):
+            print("Going on without them. If Orange does not start, ask an administrator to install them.", flush=True)
+
+
+def make_environment() -> None:
+    """Anew if another Python made it, whose packages this one could not use."""
+    settings = ENVIRONMENT / "pyvenv.cfg"
+    ours = f"= {sys.version_info.major}.{sys.version_info.minor}."
+    is_foreign = settings.exists() and ours not in settings.read_text("utf-8")
+    run(sys.executable, "-m", "venv", *(["--clear"] if is_foreign else []), ENVIRONMENT)
 
 
 def install_add_on(extras: str) -> None:
-    """Again whenever the requirements or the manual change."""
+    """Again whenever the requirements or the manual change, or the folder has moved."""
     sources = [ROOT / "pyproject.toml", *sorted((ROOT / "doc").rglob("*.md"))]
-    digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
+    digest = hashlib.sha256(bytes(ROOT) + b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
     stamp = ENVIRONMENT / f"installed-{extras}-{digest}"
     if stamp.exists():
         return
     print("Installing Orange and the add-on. The first time takes a few minutes.", flush=True)
     if sys.version_info >= (3, 14):
         print("Orange has no wheels for this Python. If compiling it fails, run this with Python 3.11 to 3.13.")
-    run(sys.executable, "-m", "venv", ENVIRONMENT)
+    make_environment()
     run(PYTHON, "-m", "pip", "install", "--quiet", "--use-pep517", "--editable", f".[{extras}]")
     stamp.touch()
 

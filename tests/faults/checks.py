@@ -149,7 +149,7 @@ class Impatience(Operating):
             self.finish(widget)
             for click in range(50):
                 if hasattr(widget, "auto_apply") and click:
-                    (widget.apply if hasattr(widget, "apply") else widget.commit.now)()
+                    widget.commit.now()
                 else:
                     self.give(widget, self.scenes[0])
                 QApplication.processEvents()

@@ -4,13 +4,17 @@ import tempfile
 import threading
 from pathlib import Path
 
+from unittest.mock import patch
+
 import pytest
+from orangecontrib.forests.tutorials import EXAMPLES, headless
+from orangecontrib.forests.widgets.common.learner_widget import LearnerWidget
 
 from orangecontrib.forests import widgets
 from orangecontrib.forests.geo import cold
-from tests.faults.checks import Impatience, Operating, held_in_mid_run
+from tests.faults.checks import Impatience, Operating, collect_garbage, held_in_mid_run
 from tests.faults.scenes import WORK, Scene, scenes, widget_class
-from tests.widgets.base import WidgetCase
+from tests.widgets.base import TIMEOUT, WidgetCase
 
 
 def test_no_widget_is_left_out():
@@ -55,3 +59,15 @@ class TestTogether(Operating, WidgetCase):
         assert not future.done()
         may_end.set()
         self.process_events(future.done)
+
+    def test_a_workflow_is_closed_at_work(self):
+        threads = set(threading.enumerate())
+        for example in (path for path in EXAMPLES if "land-cover" in path.stem or "boosting" in path.stem):
+            if "time" in example.stem and not cold.is_installed():
+                continue
+            with patch.object(headless, "settle", lambda _: None), headless.finished_workflow(example) as widgets:
+                last = [each for each in widgets.values() if isinstance(each, LearnerWidget)][-1]
+                self.process_events(lambda last=last: last.task is not None, TIMEOUT)
+            collect_garbage()
+            self.process_events(lambda: not [t for t in set(threading.enumerate()) - threads if not t.daemon], TIMEOUT)
+            assert list(self.temporary.iterdir()) == []
