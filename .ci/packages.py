@@ -20,7 +20,8 @@ PLATFORMS = ["x86_64-pc-windows-msvc", "aarch64-apple-darwin", "x86_64-apple-dar
 #: Orange needs these. They have no wheels, but neither do they need a compiler.
 PURE_PYTHON = ["baycomp", "python-louvain", "serverfiles"]
 #: All that the tests read. The package's own folder stays behind, so that they can only import the installed one.
-FOR_TESTS = ["tests", "benchmarks", "doc", "icons", "README.md", "CHANGELOG.md", "pyproject.toml"]
+TEST_FILES = ["tests", "benchmarks", "doc", "icons", "README.md", "CHANGELOG.md", "pyproject.toml"]
+FOR_TESTING = ["hypothesis", "markdown", "pytest"]
 
 
 def run(*command: object, cwd: Path | None = None) -> None:
@@ -66,10 +67,10 @@ def package(kind: str, folder: Path) -> str:
 def check_install(options: argparse.Namespace, folder: Path) -> None:
     oldest = [each.replace(">=", "==") for each in PROJECT["dependencies"]] if options.oldest else []
     source = package(options.kind, folder)
-    python = new_environment(folder / "environment", source, "pytest", "hypothesis", *oldest, *options.beside)
+    python = new_environment(folder / "environment", source, *FOR_TESTING, *oldest, *options.beside)
     work = folder / "work"
     work.mkdir()
-    for name in FOR_TESTS:
+    for name in TEST_FILES:
         shutil.move(folder / "clone" / name, work)
     run(python, "-m", "pip", "check")
     run(python.with_name("orange-forests"), "--version")

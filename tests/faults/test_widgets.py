@@ -3,15 +3,14 @@
 import tempfile
 import threading
 from pathlib import Path
-
 from unittest.mock import patch
 
 import pytest
-from orangecontrib.forests.tutorials import EXAMPLES, headless
-from orangecontrib.forests.widgets.common.learner_widget import LearnerWidget
 
 from orangecontrib.forests import widgets
 from orangecontrib.forests.geo import cold
+from orangecontrib.forests.tutorials import EXAMPLES, headless
+from orangecontrib.forests.widgets.common.learner_widget import LearnerWidget
 from tests.faults.checks import Impatience, Operating, collect_garbage, held_in_mid_run
 from tests.faults.scenes import WORK, Scene, scenes, widget_class
 from tests.widgets.base import TIMEOUT, WidgetCase

@@ -173,3 +173,10 @@ def test_inconsistent_documents(saved, random, value):
     holder[key] = value
     (saved / "edited.json").write_text(json.dumps(document))
     refused_or_usable(saved / "edited.json")
+
+
+def test_a_pickled_tree_of_version_1_opens():
+    tree, forest = pickle.loads((FIXTURES / "tree-v1.pkcls").read_bytes()), load_model(FIXTURES / "forest-v1.forest")
+    x = forest.read(HEART).x
+    np.testing.assert_array_equal(tree.predict(x), forest.trees[0].predict(x))
+    assert tree.leaf_count() == len(forest.packed[0].nodes) + 1

@@ -12,7 +12,7 @@ from Orange.data import Domain
 from ..engine.coding import Array
 from ..engine.errors import InputError
 from ..learners.cells import MISSING_NUMBER, as_numbers, as_times, looks_like_date, may_mark_thousands, numbered_dates
-from ..learners.reading import decimal_mark, reading, typed_table
+from ..learners.reading import decimal_mark, naming_file, typed_table
 from ..learners.table_files import SUMMARY, TextTable, parse_text, tidy_cell
 from .jobs import Frame
 
@@ -41,7 +41,7 @@ class Dialect:
         head = head if is_whole else head[: max(head.rfind(b"\n"), head.rfind(b"\r")) + 1]
         encoding = "UTF-8" if head.decode(errors="ignore").encode() == head else "windows-1252"
         text = head.decode(encoding, "replace").removeprefix("\ufeff")
-        with reading(path):
+        with naming_file(path):
             table = parse_text(text)
             _, lines = typed_table(table, needed=[], decimal=decimal)
         separator, columns = table.separator, table.columns
@@ -64,7 +64,7 @@ class Dialect:
         self, path: str, as_text: Collection[str], needed: Collection[str], as_number: Collection[str]
     ) -> Domain:
         assert self.head is not None
-        with reading(path):
+        with naming_file(path):
             return typed_table(self.head, as_text, needed, self.decimal, as_number)[0].domain
 
     def frame(self, session: Any, path: str) -> Frame:

@@ -17,7 +17,7 @@ from ..engine.errors import InputError, listed
 from ..learners.cells import as_seconds
 from ..learners.files import PathLike
 from ..learners.matching import match_names
-from ..learners.reading import read_table, reading, time_column
+from ..learners.reading import naming_file, read_table, time_column
 from ..learners.table_files import EXCEL_SUFFIXES
 from .crs import parse_crs
 from .features import FILE_KEY, Column, Shapes, assemble, in_pieces, locate, with_shapes
@@ -67,7 +67,7 @@ def _layers(path: Path) -> dict[str, tuple[str, str]]:
 def list_layers(path: PathLike) -> list[str]:
     """Those with shapes, or an Excel file's sheets. Empty for other tables."""
     if Path(path).suffix.lower() in EXCEL_SUFFIXES:
-        with suppress(InputError), reading(path), pd.ExcelFile(path) as book:  # `read_layer` tells the cause
+        with suppress(InputError), naming_file(path), pd.ExcelFile(path) as book:  # `read_layer` tells the cause
             return list(book.sheet_names)
     return [] if is_table(path) else list(_layers(Path(path)))
 

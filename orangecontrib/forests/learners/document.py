@@ -12,7 +12,7 @@ from ..engine.integrity import check_trees, require
 from ..engine.parameters import declared_for
 from ..engine.trees import LEAF, NODE, Trees
 from . import stored_variables
-from .figures import SHAPES, Figures
+from .figures import OF_OUT_OF_BAG, OF_QUANTILES, SHAPES, Figures
 from .matching import lineage
 from .targets import class_counts, output_slices
 
@@ -40,8 +40,8 @@ _ALWAYS = {"n_rows", "target_variance", "ranges", "commonest_shares", "seen_leve
 _TOGETHER = (
     {"impurity", "rows_used", "rows_left_out", "depth", "inner_nodes", "leaves"},
     {"gain", "weight", "cover"},
-    {"oob_errors", "oob_class_errors", "oob_matrix", "oob_rows", "oob_scores"},
-    {"quantile_targets", "quantile_samples", "quantile_places"},
+    {*OF_OUT_OF_BAG},
+    {*OF_QUANTILES},
 )
 
 

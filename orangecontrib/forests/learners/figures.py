@@ -54,6 +54,9 @@ SHAPES: dict[str, tuple[str | int | None, ...]] = {
     "held_out_loss": (None,),
     "residuals": (None,),
 }
+#: Figures that are computed together.
+OF_OUT_OF_BAG = ("oob_errors", "oob_class_errors", "oob_matrix", "oob_rows", "oob_scores")
+OF_QUANTILES = ("quantile_targets", "quantile_samples", "quantile_places")
 
 
 def _variance(y: Array) -> Array:

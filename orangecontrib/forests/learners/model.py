@@ -23,16 +23,13 @@ from ..engine.training import Fit, Training
 from ..engine.trees import MORE
 from ..engine.work import Progress, nth_part, part, silent
 from . import document, model_file
-from .figures import COVERAGE_LEVELS, OF_ROWS, Figures, describe_out_of_bag, mean_and_error
+from .figures import COVERAGE_LEVELS, OF_OUT_OF_BAG, OF_QUANTILES, OF_ROWS, Figures, describe_out_of_bag, mean_and_error
 from .files import PathLike
 from .matching import MismatchError, Reading, lineage, preprocess, read_variables, refuse_infinite, same_coding
 from .no_rows import NoRows
 from .presence import best_threshold, presence_class
 from .single_tree import SingleTree
 from .targets import by_target, class_counts, decisions
-
-_OUT_OF_BAG_FIGURES = ("oob_errors", "oob_class_errors", "oob_matrix", "oob_rows", "oob_scores")
-_QUANTILE_FIGURES = ("quantile_targets", "quantile_samples", "quantile_places")
 
 
 class UnseenCategoryWarning(UserWarning):
@@ -260,13 +257,13 @@ class ForestModel(EnsembleModel):
         return self._out_of_bag
 
     def _quantiles(self, x: Matrix, levels: Array, progress: Progress) -> Array:
-        if not self.has(_QUANTILE_FIGURES[0]):
+        if not self.has(OF_QUANTILES[0]):
             raise InputError("This forest has no intervals: it had too few out-of-bag rows to calibrate them.")
         forest = self._quantile_forest(part(progress, 0, 0.3))
         return forest.quantiles(self.packed, self.preprocess(x), levels, self.n_jobs, part(progress, 0.3, 1))
 
     def _quantile_forest(self, progress: Progress) -> QuantileForest:
-        return QuantileForest(*(self.figure(name, progress) for name in _QUANTILE_FIGURES))
+        return QuantileForest(*(self.figure(name, progress) for name in OF_QUANTILES))
 
     def quantiles_out_of_bag(self, rows: Array, levels: Sequence[float], progress: Progress = silent) -> Array:
         """For rows of `source.table`."""
@@ -285,20 +282,18 @@ class ForestModel(EnsembleModel):
 
     def _derivations(self) -> Derivations:
         found = super()._derivations()
-        found[_OUT_OF_BAG_FIGURES] = lambda source, progress: describe_out_of_bag(
-            self.out_of_bag(progress), source.training
-        )
+        found[OF_OUT_OF_BAG] = lambda source, progress: describe_out_of_bag(self.out_of_bag(progress), source.training)
         found["permutation",] = lambda _, progress: {"permutation": self.shuffle_out_of_bag(None, progress)}
         if presence_class(self) is not None:
             found["presence_threshold",] = self._presence_threshold
         if self.domain.has_continuous_class:
             found["oob_coverage",] = self._measure_coverage
-            found[_QUANTILE_FIGURES] = self._fit_quantiles
+            found[OF_QUANTILES] = self._fit_quantiles
         return found
 
     def _fit_quantiles(self, source: Source, progress: Progress) -> Figures:
         forest = fit_quantiles(source.training, source.fit, self.n_jobs, progress)
-        return dict(zip(_QUANTILE_FIGURES, vars(forest).values(), strict=True))
+        return dict(zip(OF_QUANTILES, vars(forest).values(), strict=True))
 
     def _presence_threshold(self, source: Source, progress: Progress) -> Figures:
         found, presence = self.out_of_bag(progress), presence_class(self)

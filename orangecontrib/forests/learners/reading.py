@@ -50,7 +50,7 @@ def read_table(
     `decimal` settles numbers such as 1,234.
     """
     path = Path(path)
-    with reading(path):
+    with naming_file(path):
         text = read_text_table(path, sheet)
         has_types = text.is_annotated or any(_ORANGE_NAME.fullmatch(column.name) for column in text.columns)
         if has_types and path.suffix.lower() == ".tab":
@@ -61,7 +61,7 @@ def read_table(
 
 
 @contextmanager
-def reading(path: PathLike) -> Iterator[None]:
+def naming_file(path: PathLike) -> Iterator[None]:
     """Whatever goes wrong becomes a refusal that names the file."""
     try:
         yield
