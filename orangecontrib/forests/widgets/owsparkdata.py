@@ -41,7 +41,7 @@ class OWSparkData(SparkWidget):
     preferred_size = (860, 540)
 
     class Outputs:
-        table = Output("Spark Table", SparkTable, auto_summary=False)
+        table = Output("Spark Table", SparkTable)
         sample = Output("Sample", Table)
         connection = Output("Spark", Connection, auto_summary=False)
 
@@ -158,6 +158,7 @@ class OWSparkData(SparkWidget):
 
     def _open(self, find_source: Callable[[Job], Source]) -> None:
         self.clear_results()
+        self.label.setText("Connecting to Spark, and reading the table…")
         chosen, marked, size = self.roles, self.categorical, self.n_sampled
 
         def work(job: Job) -> tuple[SparkTable, Table]:
@@ -205,7 +206,9 @@ class OWSparkData(SparkWidget):
             wanted = "Set a column's role to target to train." if target is None else f"The target is {target.name}."
             self.label.setText(f"{table.n_rows:,} rows, {len(table.domain.attributes):,} predictors. {wanted}")
         else:
-            self.label.setText("Enter a path and press Load." if source is None else "")
+            self.label.setText(
+                "Enter a path and press Load." if source is None else "Reading the table…" if self.task else ""
+            )
 
     def clear_results(self) -> None:
         self.table = None

@@ -24,7 +24,7 @@ class OWSparkPredict(SparkWidget):
     want_main_area = resizing_enabled = False
 
     class Inputs:
-        table = Input("Spark Table", SparkTable, auto_summary=False)
+        table = Input("Spark Table", SparkTable)
         model = Input("Model", Model)
 
     class Outputs:

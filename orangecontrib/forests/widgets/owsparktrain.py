@@ -29,7 +29,7 @@ class OWSparkTrain(SparkWidget):
     graph_name = "view.plot"
 
     class Inputs:
-        table = Input("Spark Table", SparkTable, auto_summary=False)
+        table = Input("Spark Table", SparkTable)
         learner = Input("Learner", Learner)
 
     class Outputs:

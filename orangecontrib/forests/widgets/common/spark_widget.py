@@ -1,9 +1,18 @@
-"""What the Spark widgets share: a button that cancels their job."""
+"""What the Spark widgets share: a button that cancels their job, and how a table shows in the status bar."""
 
 from AnyQt.QtWidgets import QWidget
+from orangewidget.utils.signals import PartialSummary, summarize
 
+from ...cluster import SparkTable
 from .base import ForestWidget
 from .controls import button
+
+
+@summarize.register
+def _summarize(table: SparkTable) -> PartialSummary:
+    return PartialSummary(
+        table.n_rows, f"<b>{table.n_rows:,} rows on Spark</b><br>{len(table.domain.attributes):,} predictors"
+    )
 
 
 class SparkWidget(ForestWidget, openclass=True):
