@@ -3,6 +3,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+from AnyQt.QtWidgets import QComboBox
 from Orange.classification import NaiveBayesLearner
 from Orange.data import Domain, Table
 
@@ -88,6 +89,16 @@ class TestTune(WidgetCase):
         assert 1 < len(self.output("trials")) < 8000 and self.output("model") is not None
         assert self.widget.button.text() == "Start" and self.widget.button.isEnabled()
 
+    def test_bins_can_start_from_exact_search(self):
+        self.feed(data=IRIS, learner=BoostedLearner(3))
+        for name, (check, _) in self.widget.editor.rows.items():
+            check.setChecked(name == "max_bin")
+        low, high, _ = self.widget.editor.rows["max_bin"][1]
+        low.setValue(0)
+        high.setValue(64)
+        self.widget.button.click()
+        assert self.output("trials").get_column("Bins").tolist() == [0, 64]
+
     def test_another_learner_is_refused(self):
         self.feed(data=IRIS, learner=NaiveBayesLearner())
         assert "Random Forest or Boosted Trees" in self.messages()
@@ -104,6 +115,9 @@ class TestPredict(WidgetCase):
         assert "needs 'LSTAT'" in self.messages() and self.output("predictions") is None
         matches = self.widget.matches.model()
         assert matches.index(0, 0).data() == "LSTAT"
+        self.widget.matches.edit(matches.index(0, 1))
+        self.widget.matches.commitData(self.widget.matches.findChild(QComboBox))  # leaving it chooses nothing
+        assert self.widget.chosen == {}
         matches.setData(matches.index(0, 1), "poverty")
         np.testing.assert_array_equal(self.output("predictions").get_column("prediction"), model(HOUSING))
         assert "out-of-bag rows" in self.widget.label.text() and "poverty" in self.report()
@@ -112,6 +126,16 @@ class TestPredict(WidgetCase):
         np.testing.assert_array_equal(
             self.output("predictions", again).get_column("prediction_P95"), model.quantiles(HOUSING.X, [0.95])[:, 0]
         )
+
+    def test_the_threshold_applies_to_two_classes_only(self):
+        model = ForestLearner(10)(HEART)
+        self.feed(model=model, data=HEART)
+        self.widget.controls.threshold.setValue(0.25)
+        np.testing.assert_array_equal(
+            self.output("predictions").get_column("prediction"), model(HEART, 1)[:, 1] >= 0.25
+        )
+        self.feed(model=ForestLearner(3)(IRIS), data=IRIS)
+        assert not self.messages() and not self.widget.controls.threshold.isEnabled()
 
     def test_boosting_says_how_to_get_intervals(self):
         self.feed(model=BoostedLearner(10)(HOUSING[::2]), data=HOUSING[1::2])

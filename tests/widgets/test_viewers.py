@@ -91,6 +91,12 @@ class TestConfusionMatrix(Viewer, WidgetCase):
         self.feed(model=model, data=table_of("y", x=[3, 1, 2], y=["OAK", "oak", "elm"]))
         assert self.output("matrix").X.tolist() == [[0, 0, 0, 0], [0, 0, 0, 0], [1, 0, 1, 0], [0, 1, 0, 0]]
 
+    def test_figures_line_up_and_headings_are_explained(self):
+        self.feed(model=ForestLearner(30)(IRIS))
+        table = self.widget.by_class.model()
+        assert [table.index(0, column).data() for column in (1, 2)] == ["50", "1.000"]
+        assert "the share that is found" in table.headerData(2, Qt.Horizontal, Qt.ToolTipRole)
+
     def test_a_choice_among_learners(self):
         results = CrossValidation(k=3, store_data=True)(IRIS, [ForestLearner(5), BoostedLearner(1, max_depth=1)])
         self.feed(results=results)

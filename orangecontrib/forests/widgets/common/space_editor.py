@@ -37,7 +37,10 @@ class SpaceEditor(QWidget):
             assert parameter.bounds is not None
             steps = replace(parameter, bounds=(1 if parameter.is_whole else 0.0001, parameter.bounds[1]))
             check = QCheckBox(parameter.label, checked=is_tuned, toolTip=tooltip(parameter.tooltip))
-            boxes = [NumberBox(parameter, digits=5), NumberBox(parameter, digits=5), NumberBox(steps, digits=5)]
+            starts = (
+                replace(parameter, bounds=(0, parameter.bounds[1])) if parameter.names(0) else parameter
+            )  # exact bins
+            boxes = [NumberBox(starts, digits=5), NumberBox(parameter, digits=5), NumberBox(steps, digits=5)]
             self.rows[name] = check, boxes
             check.toggled.connect(lambda _on, name=name: self._on_edited(name))
             self._grid.addWidget(check, row, 0)

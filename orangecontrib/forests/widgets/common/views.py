@@ -39,7 +39,7 @@ class _FrameModel(QAbstractTableModel):
     def show(self, frame: pd.DataFrame) -> None:
         self.beginResetModel()
         self.frame = frame.reset_index(allow_duplicates=True) if frame.index.name else frame
-        self._fractional = {place for place, (_, column) in enumerate(self.frame.items()) if _has_fractions(column)}
+        self._fractional: dict[int, bool] = {}  # by column, once it is shown
         self.endResetModel()
 
     def rowCount(self, parent: QModelIndex | None = None) -> int:
@@ -61,7 +61,11 @@ class _FrameModel(QAbstractTableModel):
         return tooltip(str(text)) if text else None
 
     def _number(self, value: Any, index: QModelIndex) -> str:
-        return as_text(value, index.column() in self._fractional and str(self.frame.iat[index.row(), 0]) != "Rows")
+        if (place := index.column()) not in self._fractional:
+            column = self.frame.iloc[:, place]
+            self._fractional[place] = column.dtype.kind == "f" and bool((column % 1 > 0).any())
+        is_count = str(self.frame.iat[index.row(), 0]) == "Rows"
+        return as_text(value, self._fractional[place] and not is_count)
 
     def headerData(self, section: int, orientation: Qt.Orientation, role: int = Qt.DisplayRole) -> Any:
         if orientation != Qt.Horizontal:
@@ -73,10 +77,6 @@ class _FrameModel(QAbstractTableModel):
         if role == Qt.ToolTipRole and (meaning := meaning_of(heading)):
             return tooltip(meaning)
         return _alignment(first) if role == Qt.TextAlignmentRole else None
-
-
-def _has_fractions(column: pd.Series) -> bool:
-    return column.dtype.kind == "f" and bool((column % 1 > 0).any())
 
 
 def _alignment(value: Any) -> Any:
