@@ -28,20 +28,33 @@ def messy_data(seed, n_rows=200, n_classes=0):
     return x, np.argsort(np.argsort(y)) * n_classes // n_rows if n_classes else y
 
 
+def goes_right(trees, node, row):
+    """On the values themselves, as the file format describes."""
+    feature, test, _ = node
+    value, edges = row[feature], list(trees.codebook.edges_of(feature))
+    if test & 3 == IN_SET:
+        bit = edges.index(value) + 1 if value in edges else 0
+        return bool(np.unpackbits(trees.sets[test >> 2 :][: bit // 8 + 1], bitorder="little")[bit])
+    return bool(test & 3 == MISSING_RIGHT if np.isnan(value) else value >= edges[test >> 2])
+
+
 def leaf_of(trees, number, row):
-    """Walks on the values themselves, as the file format describes."""
-    tree, book = trees[number], trees.codebook
-    node = 0 if len(tree.nodes) else ~0
+    nodes = trees[number].nodes
+    node = 0 if len(nodes) else ~0
     while node >= 0:
-        feature, test, children = tree.nodes[node]
-        value, edges = row[feature], list(book.edges_of(feature))
-        if test & 3 == IN_SET:
-            bit = edges.index(value) + 1 if value in edges else 0
-            right = np.unpackbits(trees.sets[test >> 2 :][: bit // 8 + 1], bitorder="little")[bit]
-        else:
-            right = test & 3 == MISSING_RIGHT if np.isnan(value) else value >= edges[test >> 2]
-        node = children[int(right)]
+        node = nodes[node]["child"][int(goes_right(trees, nodes[node], row))]
     return ~node
+
+
+def splits(trees, number, x):
+    """For each inner node, the rows that reach it and which of them go right."""
+    pending = [(0, np.arange(len(x)))]
+    while pending:
+        node, rows = pending.pop()
+        right = np.array([goes_right(trees, trees[number].nodes[node], x[row]) for row in rows])
+        yield rows, right
+        children = zip(trees[number].nodes[node]["child"], (rows[~right], rows[right]), strict=True)
+        pending += [(child, reached) for child, reached in children if child >= 0]
 
 
 def tree_outputs(trees, number, x):

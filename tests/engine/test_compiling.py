@@ -9,6 +9,7 @@ from orangecontrib.forests.engine.work import Cancelled
 _UNEXERCISED = """
 import importlib, pkgutil
 from numba.core.dispatcher import Dispatcher
+from orangecontrib.forests.engine.jit import Deferred
 from orangecontrib.forests import engine, geo
 from orangecontrib.forests.engine.warmup import ENGINE
 from orangecontrib.forests.geo.warmup import MEASURING
@@ -17,13 +18,36 @@ for stage in (*ENGINE, *MEASURING):
 for package in (engine, geo):
     for found in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
         for name, kernel in vars(importlib.import_module(found.name)).items():
-            if isinstance(kernel, Dispatcher) and (kernel.stats.cache_misses or not kernel.signatures):
+            made = kernel.made if isinstance(kernel, Deferred) else None
+            if isinstance(made, Dispatcher) and (made.stats.cache_misses or not made.signatures):
                 print(found.name, name)
 """
 
 
 def test_the_stages_have_left_every_kernel_in_the_cache():
     assert subprocess.check_output([sys.executable, "-c", _UNEXERCISED], text=True) == ""
+
+
+def test_finding_the_widgets_imports_no_heavy_library():
+    script = """
+import importlib, pkgutil, sys
+from orangecontrib.forests import widgets
+for found in pkgutil.walk_packages(widgets.__path__, f"{widgets.__name__}."):
+    importlib.import_module(found.name)
+print(*{"numba", "llvmlite", "rasterio", "pyogrio", "pyproj", "skimage", "pyspark", "pyxccd"} & set(sys.modules))
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == ""
+
+
+def test_threads_that_all_need_numba_first_do_not_break_its_import():
+    script = """
+from concurrent.futures import ThreadPoolExecutor
+from orangecontrib.forests.engine import warmup
+with ThreadPoolExecutor(6) as pool:
+    for started in [pool.submit(work) for work in [lambda: warmup.ENGINE[0].marker, warmup.growing] * 3]:
+        started.result()
+"""
+    subprocess.check_call([sys.executable, "-c", script])
 
 
 @pytest.fixture

@@ -176,7 +176,7 @@ def only_temporary(self):
     usual(self)
 caching._CacheLocator.ensure_cache_path = only_temporary
 import numpy as np
-from orangecontrib.forests.engine.coding import rank
+from orangecontrib.forests.engine.ranking import rank
 codes = rank(np.array([[5.0], [2.0]]), np.zeros(1, bool)).codes
 print(codes.tolist(), "orange-forests-" in os.environ["NUMBA_CACHE_DIR"])
 """

@@ -92,7 +92,7 @@ def test_later_changes_to_the_data_do_not_reach_the_figures():
     assert model.oob_score_ == twin.oob_score_
 
 
-@pytest.mark.parametrize("n_trees", [20, 100])
+@pytest.mark.parametrize("n_trees", [15, 20, 100])
 def test_quantiles_cover_and_follow_the_noise(n_trees):
     random = np.random.default_rng(0)
     x = random.random((12_000, 3))

@@ -2,11 +2,14 @@ from itertools import product
 
 import numpy as np
 import pytest
-from hypothesis import given
+import scipy.sparse as sp
+from hypothesis import given, settings
 from hypothesis import strategies as st
+from Orange.data import Table
 from sklearn.tree import DecisionTreeRegressor
 
 from orangecontrib.forests.engine import ForestClassifier, ForestRegressor
+from orangecontrib.forests.learners import ForestLearner
 from tests.engine import naive
 
 CART = {"n_estimators": 1, "bootstrap": False, "max_features": "all"}
@@ -145,3 +148,54 @@ def test_thousands_of_meaningful_levels_are_learned():
     model = ForestRegressor(10, categorical_features=[0]).fit(codes[:30_000, None], y[:30_000])
     assert model.score(codes[30_000:, None], y[30_000:]) > 0.85
     assert model.predict([[-5], [2.5], [1e12]]).tolist() == model.predict([[np.nan]]).tolist() * 3
+
+
+def sparse_data(seed, n_rows, n_classes):
+    """Columns of every density, with negative and missing entries, and more flags than one word holds."""
+    random = np.random.default_rng(seed)
+    shares = np.concatenate([np.geomspace(0.002, 0.5, 12), np.full(70, 0.1)])
+    x = random.integers(-3, 9, (n_rows, len(shares))) * (random.random((n_rows, len(shares))) < shares) * 1.0
+    x[:, 12:] = x[:, 12:] > 0
+    y = x[:, :20] @ random.normal(size=20) + random.normal(size=n_rows)
+    x[:, 3:6][random.random((n_rows, 3)) < 0.01] = np.nan
+    return x, np.argsort(np.argsort(y)) * n_classes // n_rows if n_classes else y
+
+
+@settings(max_examples=8)
+@given(naive.seeds, st.sampled_from([("variance", 0), ("gini", 2), ("gini", 7), ("entropy", 3)]), st.booleans())
+def test_every_node_has_the_best_split(seed, kind, is_sparse):
+    criterion, n_classes = kind
+    x, y = sparse_data(seed, 200, n_classes) if is_sparse else naive.messy_data(seed, 200, n_classes)
+    weights, options = np.random.default_rng(seed).uniform(0.5, 2, len(y)), CART | {"min_samples_leaf": 3}
+    model = ForestClassifier(criterion=criterion, **options) if n_classes else ForestRegressor(**options)
+    model.fit(sp.csr_matrix(x) if is_sparse else x, y, weights)
+    for rows, right in naive.splits(model.trees_, 0, x):
+        best = naive.best_gain(x[rows], y[rows], weights[rows], criterion, 3)
+        assert naive.gain(y[rows], weights[rows], right, criterion) == pytest.approx(best, rel=1e-6, abs=1e-6)
+
+
+@pytest.mark.parametrize("as_matrix", [np.array, sp.csc_matrix])
+@pytest.mark.parametrize("n_responses", [1, 2, 3])
+def test_a_large_tree_is_cart_in_binned_nodes_and_in_copied_subtrees(as_matrix, n_responses):
+    random = np.random.default_rng(n_responses)
+    x = (random.integers(1, 3000, (60_000, 4)) * (random.random((60_000, 4)) < [1, 1, 0.3, 0.03])).astype(np.float32)
+    y = np.sin(x @ random.normal(size=(4, n_responses)) / 1000) + random.normal(size=(60_000, n_responses))
+    y /= y.std(axis=0)
+    ours = ForestLearner(**CART, min_samples_leaf=100)(Table.from_numpy(None, as_matrix(x), y))
+    theirs = DecisionTreeRegressor(min_samples_leaf=100).fit(x, y)
+    np.testing.assert_allclose(ours.outputs(x.astype(float)).squeeze(), theirs.predict(x), atol=1e-9)
+
+
+@pytest.mark.parametrize("n_classes", [0, 2, 30])
+@pytest.mark.parametrize(("n_rows", "as_matrix"), [(40_000, np.array), (3000, np.array), (3000, sp.csr_matrix)])
+def test_a_random_trees_leaves_describe_the_rows_that_reach_them(n_classes, n_rows, as_matrix):
+    x, y = sparse_data(n_classes, n_rows, n_classes)
+    x = np.column_stack([x, naive.messy_data(0, n_rows)[0]])
+    estimator = ForestClassifier if n_classes else ForestRegressor
+    model = estimator(1, min_samples_leaf=4, categorical_features=[x.shape[1] - 1]).fit(as_matrix(x), y)
+    counts, leaves = model._rows[1].bags.draw(0)[0], model.apply(x)[:, 0]
+    targets = np.eye(n_classes)[y] if n_classes else y[:, None]
+    sums = np.array([np.bincount(leaves, counts * column) for column in targets.T]).T
+    outputs = model.predict_proba(x) if n_classes else model.predict(x)[:, None]
+    np.testing.assert_allclose(outputs, sums[leaves] / np.bincount(leaves, counts)[leaves, None], atol=1e-6)
+    assert np.bincount(leaves, counts > 0)[leaves].min() >= 4

@@ -18,7 +18,8 @@ from Orange.widgets.widget import MultiInput, Output
 from orangewidget.utils import getmembers
 
 from orangecontrib.forests.widgets.common.base import ForestWidget, Job
-from orangecontrib.forests.widgets.maps.canvas import Latest, MapCanvas
+from orangecontrib.forests.widgets.maps.canvas import MapCanvas
+from orangecontrib.forests.widgets.maps.latest import LatestTask
 from tests.faults.scenes import MARKUP
 from tests.widgets.base import TIMEOUT
 
@@ -102,7 +103,9 @@ class Operating:
 
     def outputs(self, widget):
         self.finish(widget)
-        self.process_events(lambda: not any(each.busy for each in widget.findChildren((Latest, MapCanvas))), TIMEOUT)
+        self.process_events(
+            lambda: not any(each.busy for each in widget.findChildren((LatestTask, MapCanvas))), TIMEOUT
+        )
         return {name: self.get_output(signal, widget) for name, signal in getmembers(widget.Outputs, Output)}
 
     def assert_shows(self, widget, scene):

@@ -44,7 +44,7 @@ class Dissimilarity:
         categorical = np.zeros(x.shape[1], np.bool_) if categorical is None else categorical
         weights = np.ones(x.shape[1]) if weights is None or not (weights > 0).any() else weights
         seen = Ranges.of(x, categorical).seen
-        columns = [(i, level) for i in np.flatnonzero(weights > 0) for level in seen.get(i, [np.nan])]
+        columns = [(i, level) for i in np.flatnonzero(weights > 0).tolist() for level in seen.get(i, [np.nan])]
         self._sources, self._levels = np.array([i for i, _ in columns]), np.array([level for _, level in columns])
         require_memory(32 * len(x) * len(columns), "the dissimilarity index")
         expanded = np.ma.masked_invalid(self._expand(x))

@@ -10,10 +10,10 @@ from Orange.data import ContinuousVariable, DiscreteVariable, Domain, Table, Var
 from Orange.data.util import get_unique_names
 from Orange.misc import DistMatrix
 
+from ..engine.categories import MANY_LEVELS
 from ..engine.coding import Array, dense
 from ..engine.errors import InputError, free_memory, listed, require_memory
 from ..engine.proximity import Neighbours
-from ..engine.splitting import MANY_LEVELS
 from ..engine.work import Progress, nth_part, part, silent
 from ..learners import ForestLearner, ForestModel
 from ..learners.matching import refuse_infinite
@@ -174,7 +174,7 @@ def impute_variables(table: Table, n_trees: int = 100, progress: Progress = sile
             continue
         neighbours = None
         if len(incomplete) <= _MOST_OWN_FORESTS and not has_many_levels:
-            neighbours = _neighbours_for(variables, x, place, n_trees, part(report, 0, 0.8))
+            neighbours = _neighbours_for(variables, x, int(place), n_trees, part(report, 0, 0.8))
         if neighbours is None:
             neighbours = shared = shared or proximity(table, None, n_trees, False, part(report, 0, 0.8)).neighbours
         filled[:, place] = _filled(neighbours, variable, x[:, place], part(report, 0.8, 1))

@@ -1,7 +1,9 @@
 """The `orange-forests` command. It is thin, like the widgets."""
 
+import gc
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from .arguments import parse
 
@@ -9,8 +11,9 @@ from .arguments import parse
 def main(arguments: Sequence[str] | None = None) -> int:
     options = parse(arguments)
     # Orange takes a second to import, which --help and usage errors need not wait for.
-    from ..engine.errors import InputError
-    from . import predicting, spark, training
+    with _without_collecting():
+        from ..engine.errors import InputError
+        from . import predicting, spark, training
 
     for stream in (sys.stdout, sys.stderr):  # a Windows pipe cannot encode every name
         if hasattr(stream, "reconfigure"):
@@ -26,6 +29,19 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return _failed("Cancelled.", 130)
     return 0
+
+
+@contextmanager
+def _without_collecting() -> Iterator[None]:
+    """Looking for garbage among the libraries' objects, then and at exit, would take a third of a short command."""
+    is_first_import = "Orange" not in sys.modules
+    gc.disable()
+    try:
+        yield
+    finally:
+        if is_first_import:
+            gc.freeze()
+        gc.enable()
 
 
 def _failed(message: str, status: int) -> int:

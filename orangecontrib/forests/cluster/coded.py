@@ -11,7 +11,6 @@ from Orange.data import Variable
 
 from ..engine.coding import Array, Codebook
 from ..engine.errors import InputError, listed
-from ..engine.forest import midpoints
 from ..engine.training import Fit, Training
 from ..learners.default_chain import Expansion, expand
 from .csv_files import Batch
@@ -67,7 +66,7 @@ class Coding:
 
     @cached_property
     def _encoders(self) -> list[Codebook]:
-        book = midpoints(self.book)
+        book = self.book.midpoints()
         return [Codebook.of([book.edges_of(v)], book.categorical[v : v + 1]) for v in range(book.n_features)]
 
     def encode(self, x: Array) -> Array:
@@ -81,7 +80,14 @@ class Coding:
         """Rows by variables. A value that the codebook lacks has become the nearest that it has."""
         return np.array([values.take(column) for values, column in zip(self._decoded, codes, strict=True)]).T
 
+    @cached_property
+    def _keeps_codes(self) -> bool:
+        is_same = (np.array_equal(lookup, np.arange(len(lookup))) for lookup in self.lookups)
+        return np.array_equal(self.sources, np.arange(self.book.n_features)) and all(is_same)
+
     def columns(self, codes: Array) -> Array:
+        if self._keeps_codes:
+            return codes
         result = np.empty((len(self.sources), codes.shape[1]), np.uint16)
         for column, lookup, source in zip(result, self.lookups, self.sources, strict=True):
             lookup.take(codes[source], out=column, mode="clip")

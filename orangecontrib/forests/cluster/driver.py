@@ -22,6 +22,7 @@ _AUTOMATIC = {
     "spark.driver.memory": "2g",
     "spark.driver.maxResultSize": "0",  # results are fetched in portions
     "spark.executor.memoryOverhead": "4g",  # on YARN and Kubernetes, the room for Python
+    "spark.buffer.size": str(2**20),  # records are blocks of rows, of about this size
     "spark.ui.enabled": "false",
     "spark.ui.showConsoleProgress": "false",
     "spark.log.level": "ERROR",
@@ -85,8 +86,9 @@ class Driver:
         settings = _AUTOMATIC | {"spark.master": self.connection.master}
         if address is not None:
             settings |= {"spark.driver.host": address, "spark.driver.bindAddress": address}
-        if self.connection.is_local:  # keeps out the computer's other users
-            settings["spark.authenticate"] = "true"
+        if self.connection.is_local:
+            settings["spark.authenticate"] = "true"  # keeps out the computer's other users
+            settings["spark.shuffle.compress"] = "false"  # there is no network to spare
         if sys.platform != "darwin" or address != LOOPBACK:  # macOS cannot safely fork once its frameworks are loaded
             settings["spark.python.daemon.module"] = f"{__package__}.daemon"
         given = self.connection.expanded_settings()

@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..engine.coding import Array, Codebook, ranks_of
+from ..engine.coding import Array, Codebook
 from ..engine.errors import InputError, require_memory
-from ..engine.forest import grow_forest, midpoints, variables_per_split
+from ..engine.forest import grow_forest, variables_per_split
 from ..engine.parameters import ForestClassSettings, balances_classes
 from ..engine.quantiles import LeafSampler
+from ..engine.ranking import ranks_of
 from ..engine.training import Fit, Training
 from ..engine.trees import IN_SET, LEAF, NODE, Tree, Trees
 from ..engine.walking import Walker
@@ -85,7 +86,10 @@ def train_forest(plan: Plan, learner: ForestClassSettings, progress: Progress) -
     def send(block: Block) -> Iterator[tuple[int, _Rows]]:
         for task, numbers in enumerate(tasks):
             counts = np.array([drawing.draws.counts(block, number) for number in numbers])
-            if len(rows := np.flatnonzero(counts.any(axis=0))):
+            rows = np.flatnonzero(counts.any(axis=0))
+            if len(rows) > 0.99 * len(block.y):  # quicker than leaving out the few
+                yield task, _Rows(block.key, block.codes, block.y, counts)
+            elif len(rows):
                 yield task, _Rows(block.key, block.codes.take(rows, axis=1), block.y[rows], counts.take(rows, axis=1))
 
     def grow(task: int, pairs: Iterator[tuple[int, _Rows]]) -> Iterator[_Grown]:
@@ -94,7 +98,7 @@ def train_forest(plan: Plan, learner: ForestClassSettings, progress: Progress) -
     growing = cluster.keep(cluster.deal(plan.blocks.flatMap(send), len(tasks)).mapPartitionsWithIndex(grow))
     grown = _fetch(cluster, growing, part(progress, 0, 0.8))
     samples = None if coding.n_classes else np.concatenate([each.samples for each in grown])
-    fit = coding.fold(_joined([each.fit for each in grown], midpoints(coding.column_book)))
+    fit = coding.fold(_joined([each.fit for each in grown], coding.column_book.midpoints()))
     del grown
     figures = fit.importances | fit.history
     figures["rows_left_out"] = plan.n_rows - figures["rows_used"]
@@ -155,7 +159,7 @@ def _grow(
     )
     samples = np.zeros(0, np.uint16)
     if targets is not None:
-        samples = _leaf_samples(_with_codebook(fit.trees, midpoints(book)), numbers, codes, y, counts, targets)
+        samples = _leaf_samples(_with_codebook(fit.trees, book.midpoints()), numbers, codes, y, counts, targets)
     return _Grown(replace(fit, sampler=None), samples)
 
 

@@ -12,11 +12,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
-import numba
-from llvmlite.binding import get_host_cpu_name
-
+from .jit import Deferred
 from .trees import rewrite_nodes
 from .work import Progress, silent
 
@@ -32,7 +30,10 @@ class Stage:
     @cached_property
     def marker(self) -> Path:
         """It exists once the stage is done. Its name has all that would make numba compile again."""
-        kernel: Any = rewrite_nodes
+        import numba
+        from llvmlite.binding import get_host_cpu_name
+
+        kernel = cast(Deferred, rewrite_nodes).made
         folders = {Path(__file__).parent, Path(inspect.getfile(self.exercise)).parent}
         stamps = sorted(path.stat().st_mtime for folder in folders for path in folder.glob("*.py"))
         state = kernel.py_func.__qualname__, stamps, numba.__version__, sys.version, get_host_cpu_name()
@@ -51,10 +52,11 @@ def is_compiled(stages: Sequence[Stage]) -> bool:
 
 
 def start_compiling(stages: Sequence[Stage]) -> None:
+    """Returns at once. Even looking for the markers is left to threads, since that imports numba."""
     for stage in stages:
         start_compiling(stage.after)
         with _lock:
-            if stage not in _watchers and not stage.marker.exists():
+            if stage not in _watchers:
                 _watchers[stage] = threading.Thread(target=_compile, args=(stage,), daemon=True)
                 _watchers[stage].start()
 
@@ -69,10 +71,14 @@ def wait_until_compiled(stages: Sequence[Stage], progress: Progress = silent) ->
 
 
 def _compile(stage: Stage) -> None:
+    if stage.marker.exists():
+        return
     wait_until_compiled(stage.after)
     name, quiet = stage.exercise.__name__, subprocess.DEVNULL
     # The child imports what this process does, and nothing from the folder that it happens to start in.
-    command = [sys.executable, "-P", "-c", f"from {stage.exercise.__module__} import {name}; {name}()"]
+    # It seldom collects garbage, which would take a fifth of its time.
+    script = f"import gc; gc.set_threshold(200_000); from {stage.exercise.__module__} import {name}; {name}()"
+    command = [sys.executable, "-P", "-c", script]
     options: dict[str, Any] = {"env": os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))}}
     options["creationflags"] = getattr(subprocess, "CREATE_NO_WINDOW", 0)
     with suppress(OSError):

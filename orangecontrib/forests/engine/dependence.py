@@ -10,11 +10,10 @@ from itertools import pairwise
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 from scipy.special import softmax
 
 from .coding import Array, Matrix
-from .jit import inlined, kernel, signed, unsigned
+from .jit import inlined, kernel, signed, trailing_zeros, unsigned
 from .prediction import finish
 from .trees import Trees, add_leaf, goes_right
 from .work import Progress, blocks, in_parallel, part, per_thread, silent

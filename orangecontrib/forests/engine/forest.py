@@ -5,20 +5,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .coding import Array, Codebook, Ranks, rank
+from .bins import N_BINS
+from .coding import Array
 from .errors import InputError, require_memory
-from .growing import BIN_BITS, SETS_FULL, grow_tree, make_workspace
-from .loading import Rules, Sample
+from .growing import SETS_FULL, grow_tree, make_workspace
 from .parameters import ForestClassSettings, ForestSettings
+from .ranking import Ranks, rank
 from .sampling import Bags
-from .scratch import make_scratch
+from .scratch import MAX_VARIABLES, Rules
 from .training import Fit, Training
-from .trees import LOWEST_EDGE, Tree, Trees
+from .trees import Tree, Trees
 from .work import Progress, blocks, in_parallel, part, per_thread, silent
 
 TREE_STATISTICS = ("rows_used", "rows_left_out", "depth", "inner_nodes", "leaves")
 
-_EXACT_BIN_BITS = 16
 _ROWS_PER_TASK = 50_000
 
 
@@ -44,9 +44,9 @@ def grow_forest(
     n_trees, n_rows = settings.n_estimators, len(training.y)
     order = np.argsort(training.labels.astype(np.uint16), kind="stable") if training.n_classes else np.arange(n_rows)
     scales = _scales(training)
-    target = (training.y * scales).ravel()
+    target = np.ascontiguousarray((training.y_columns * scales).T)
     stop = np.zeros(1, np.bool_)
-    grower = per_thread(lambda: _Grower(ranks, target, order, bags, rules, stop))
+    grower = per_thread(lambda: _Grower(ranks, target, order.astype(np.uint32), bags, rules, stop))
 
     def grow_some(numbers: slice) -> list[_Grown]:
         return [grower().grow(number) for number in range(n_trees)[numbers]]
@@ -65,12 +65,12 @@ def grow_forest(
 
     packed = Trees.pack(
         trees,
-        midpoints(Codebook(ranks.values, ranks.starts, ranks.categorical)),
+        ranks.book,
         np.zeros(training.n_outputs),
         averaged=True,
+        midway=True,
     )
-    # The search works in half units of Gini impurity, and on the scaled target.
-    impurity = gains / n_trees * (2 if training.n_classes and not rules.entropy else 1)
+    impurity = gains / n_trees
     if not training.n_classes:
         packed.leaves["value"].reshape(-1, len(scales))[:] /= scales
     if not training.n_classes and not training.responses:
@@ -95,19 +95,25 @@ class _Grower:
     """One thread's means of growing trees."""
 
     def __init__(self, ranks: Ranks, target: Array, order: Array, bags: Bags, rules: Rules, stop: Array) -> None:
-        self._ranks, self._bags, self._rules, self._stop, n_rows = ranks, bags, rules, stop, len(order)
-        spaces = np.empty(n_rows, np.uint32), np.empty(n_rows), np.empty(n_rows, np.int64)
-        self._sample = Sample(target, bags.weight_per_draw, order.astype(np.uint32), *spaces)
-        self._work = make_workspace(len(ranks.codes), len(bags.weights), rules)
-        self._scratch = make_scratch(ranks, rules.n_classes, rules.n_columns, rules.bin_bits)
+        self._ranks, self._order, self._bags, self._rules, self._stop = ranks, order, bags, rules, stop
+        self._work = make_workspace(ranks, target, rules)
 
     def grow(self, number: int) -> _Grown:
         counts, seed = self._bags.draw(number)
         counts = counts.astype(np.int64, copy=False)
         while True:
-            work, gains = self._work, np.zeros(len(self._ranks.categorical))
+            work, gains = self._work, np.zeros(len(self._ranks.variables.columns))
             n_nodes, n_entries, n_set_bytes, n_used, depth = grow_tree(
-                self._ranks, self._sample, counts, self._rules, seed, work, self._scratch, gains, self._stop
+                self._ranks.variables,
+                self._ranks.lists,
+                self._order,
+                self._bags.weight_per_draw,
+                counts,
+                seed,
+                self._rules,
+                work,
+                gains,
+                self._stop,
             )
             if n_nodes != SETS_FULL:
                 break
@@ -156,6 +162,8 @@ def _bags(training: Training, settings: ForestSettings, by_class: ForestClassSet
 
 def _rules(training: Training, bags: Bags, settings: ForestSettings, by_class: ForestClassSettings) -> Rules:
     n_features = len(training.categorical)
+    if n_features > MAX_VARIABLES:
+        raise InputError(f"There are {n_features:,} variables, and the limit is {MAX_VARIABLES:,}.")
     n_tried = variables_per_split(settings.max_features, n_features, training.is_categorical)
     min_leaf = int(settings.min_samples_leaf or (1 if training.is_categorical else 5))
     # With all rows and all variables this is a CART tree, whose splits should be the very best.
@@ -168,14 +176,8 @@ def _rules(training: Training, bags: Bags, settings: ForestSettings, by_class: F
         min_split=max(int(settings.min_samples_split), 2 * min_leaf),
         entropy=by_class.criterion == "entropy",
         majority=by_class.voting == "majority",
-        bin_bits=_EXACT_BIN_BITS if exact else BIN_BITS,
-        n_columns=training.n_outputs if training.responses else 0,
+        n_responses=0 if training.n_classes else training.n_outputs,
+        n_bins=2**16 if exact else N_BINS,
+        most_unbinned=1024 if exact else 32,
+        n_at_once=1 if exact else 16,
     )
-
-
-def midpoints(book: Codebook) -> Codebook:
-    """Edges that give the book's values the same codes, but lie midway between them."""
-    values, edges = book.edges, book.edges.copy()
-    edges[1:] = np.minimum(np.nextafter(values[:-1] / 2 + values[1:] / 2, np.inf), values[1:])
-    edges[book.starts[:-1][book.sizes > 0]] = LOWEST_EDGE
-    return Codebook(np.where(np.repeat(book.categorical, book.sizes), values, edges), book.starts, book.categorical)

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from .coding import Array
-from .trees import IN_SET, LOWEST_EDGE, MORE, Trees
+from .coding import LOWEST_EDGE, Array
+from .trees import IN_SET, MORE, Trees
 
 
 def require(condition: Any, problem: str) -> None:

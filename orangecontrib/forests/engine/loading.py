@@ -1,141 +1,76 @@
 """Copying a node's targets and weights side by side, where every search for a split reads them."""
 
-import math
-from typing import NamedTuple
+import numpy as np
 
 from .coding import Array
 from .jit import inlined, signed, unsigned
-from .scratch import AMOUNT, COUNT, COUNT_BITS, COUNT_MASK, SQUARED_WEIGHT, WEIGHT, Node, Scratch
+from .lanes import LANES, convert, first_lanes, largest, load, repeat, store, take, total, view, where
+from .sample import Sample
+from .scratch import COUNT_BITS, COUNT_MASK, Node, Rows, Rules, Scratch, as_float, as_whole
 
-
-class Rules(NamedTuple):
-    n_classes: int  # 0 for regression
-    n_columns: int  # of the target, if there are several responses; otherwise 0
-    n_tried: int
-    max_depth: int
-    min_leaf: int
-    min_split: int
-    entropy: bool
-    majority: bool
-    bin_bits: int
-
-
-class Sample(NamedTuple):
-    target: Array
-    weight_per_draw: Array
-    order: Array  # of the rows, by class
-    rows: Array  # those of the tree in hand
-    weights: Array  # by row
-    marks: Array  # by row, for classes: its whole weight, above its class
+_ALIKE = 1e-140  # targets this close, on a scale where the largest is 1, have no gain to measure
 
 
 @inlined
-def take_sample(counts: Array, classifies: bool, sample: Sample) -> tuple[int, float, float]:
-    """Returns the number of rows drawn, their weight, and the unit in which nodes will count it."""
-    n_rows, total = unsigned(0), 0.0
-    for i in range(len(counts)):
-        sample.weights[i] = counts[i] * sample.weight_per_draw[i]
-        total += sample.weights[i]
-        sample.rows[n_rows] = row = sample.order[i]
-        n_rows += unsigned(counts[row] > 0)
-    if not classifies:
-        return signed(n_rows), total, 1.0
-    scale = 2.0 ** (61 - COUNT_BITS - math.ceil(math.log2(total)))
-    for i in range(len(counts)):
-        sample.marks[i] = max(signed(sample.weights[i] * scale + 0.5), 1) << COUNT_BITS | signed(sample.target[i])
-    return signed(n_rows), total, 1 / scale
-
-
-@inlined
-def load_node(rows: Array, sample: Sample, rules: Rules, classes: Array, scratch: Scratch) -> Node:
-    """Also lists the classes that are present in `classes`."""
-    n_present, amount = 0, 0.0
+def load_node(numbers: Array, sample: Sample, rules: Rules, scratch: Scratch) -> Node:
+    n_rows, rows = len(numbers), scratch.rows
+    for i in range(0, n_rows, LANES):
+        store(rows.numbers, i, where(first_lanes(n_rows - i), load(numbers, i), numbers[unsigned(n_rows - 1)]))
+    n_padded = n_rows + LANES - 1 & -LANES
     if rules.n_classes:
-        total, spread, n_present = _load_classes(rows, sample.marks, classes, scratch)
-        amount = scratch.totals[1]
-    elif rules.n_columns:
-        total, spread = _load_several(rows, sample.target, sample.weights, rules.n_columns, scratch)
-    else:
-        total, amount, spread = _load_numbers(rows, sample.target, sample.weights, scratch)
-    return Node(
-        total,
-        float(len(rows)),
-        amount,
-        spread,
-        n_present,
-        rules.n_columns,
-        rules.entropy,
-        float(rules.min_leaf),
-        rules.bin_bits,
-    )
+        n_classes, weight, squares = _load_classes(n_rows, sample.marks, scratch)
+        return Node(n_rows, n_padded, n_classes, n_classes, weight, squares, 1.0 * (n_classes > 1))
+    weight, gain_unit = _load_numbers(n_rows, sample, rows, scratch.totals)
+    return Node(n_rows, n_padded, 0, len(rows.values), weight, 0.0, gain_unit)
 
 
 @inlined
-def _load_classes(rows: Array, marks: Array, classes: Array, scratch: Scratch) -> tuple[float, float, int]:
+def _load_classes(n_rows: int, marks: Array, scratch: Scratch) -> tuple[int, float, float]:
     """Partitions keep rows in order of class, so each class is one run."""
-    total = squares = 0.0
-    i, label = unsigned(0), unsigned(0)
-    while i < unsigned(len(rows)):
-        y, run = marks[rows[i]] & COUNT_MASK, 0
-        while i < unsigned(len(rows)) and marks[rows[i]] & COUNT_MASK == y:
-            scratch.packed[i] = packed = marks[rows[i]] - y + 1
-            scratch.labels[i] = label
-            run += packed
-            i += unsigned(1)
-        weight = float(run >> COUNT_BITS)
-        classes[label], scratch.totals[label], scratch.class_ends[label] = y, weight, i
-        total, squares, label = total + weight, squares + weight * weight, label + unsigned(1)
-    return total, squares if label > 1 else 0.0, signed(label)
+    tallies, running = scratch.rows.values[0], 0
+    for i in range(0, n_rows, LANES):
+        own = take(marks, scratch.rows.numbers, i)
+        labels = convert(own & COUNT_MASK, np.int32)
+        store(tallies, i, where(first_lanes(n_rows - i), own & ~COUNT_MASK | 1, 0))
+        store(scratch.labels, i, labels)
+        store(scratch.rows.channel_starts, i, labels * scratch.sums.shape[1])
+    for start in range(0, n_rows, LANES):
+        for lane in range(LANES):
+            running += tallies[unsigned(start + lane)]
+            scratch.run_ends[np.uint32(scratch.labels[unsigned(start + lane)])] = running
+    n_classes, before, squares = unsigned(0), 0, 0.0
+    while before != running:
+        scratch.channels[n_classes] = label = np.uint32(scratch.labels[unsigned(before & COUNT_MASK)])
+        scratch.totals[n_classes] = weight = float(scratch.run_ends[label] - before >> COUNT_BITS)
+        n_classes, before, squares = n_classes + unsigned(1), scratch.run_ends[label], squares + weight * weight
+        scratch.class_starts[n_classes] = before & COUNT_MASK
+    return signed(n_classes), float(running >> COUNT_BITS), squares
 
 
 @inlined
-def _load_numbers(rows: Array, target: Array, weights: Array, scratch: Scratch) -> tuple[float, float, float]:
-    """Targets are measured from the node's first, which keeps their resolution at any offset."""
-    first = target[rows[0]]
-    total = amount = squares = 0.0
-    for i in range(len(rows)):
-        weight, value = weights[rows[i]], target[rows[i]] - first
-        write_tally(scratch.tallies, i, weight, weight * value)
-        total, amount, squares = total + weight, amount + weight * value, squares + weight * value * value
-    return total, amount, squares - amount * amount / total
-
-
-@inlined
-def _load_several(rows: Array, target: Array, weights: Array, n_columns: int, scratch: Scratch) -> tuple[float, float]:
-    first, totals = target[rows[0] * n_columns :], scratch.totals
-    for k in range(n_columns):
-        totals[k] = 0.0
-    total = squares = 0.0
-    for i in range(len(rows)):
-        weight, values = weights[rows[i]], target[rows[i] * n_columns :]
-        write_tally(scratch.tallies, i, weight, 0.0)
-        total += weight
-        for k in range(n_columns):
-            scratch.amounts[i, k] = amount = weight * (values[k] - first[k])
-            totals[k] += amount
-            squares += amount * amount
-    return total, squares
-
-
-@inlined
-def write_tally(tallies: Array, i: int, weight: float, amount: float) -> None:
-    tallies[i, WEIGHT] = weight
-    tallies[i, COUNT] = 1.0
-    tallies[i, AMOUNT] = amount
-    tallies[i, SQUARED_WEIGHT] = weight * weight
-
-
-@inlined
-def load_flags(all_flags: Array, rows: Array, node: Node, scratch: Scratch) -> None:
-    """Copy the rows' flags, weights and amounts into columns, which can then be summed in vectors."""
-    any_varying = unsigned(0)
-    for word in range(all_flags.shape[1]):
-        some, every = unsigned(0), ~unsigned(0)
-        for i in range(len(rows)):
-            scratch.flags[word, i] = flags = all_flags[rows[i], word]
-            some, every = some | flags, every & flags
-        scratch.varying[word] = some & ~every
-        any_varying |= some & ~every
-    if any_varying and not node.n_classes:
-        for i in range(len(rows)):
-            scratch.row_weights[i], scratch.row_amounts[i] = scratch.tallies[i, WEIGHT], scratch.tallies[i, AMOUNT]
+def _load_numbers(n_rows: int, sample: Sample, rows: Rows, means: Array) -> tuple[float, float]:
+    """Amounts are scaled to each node, which keeps their resolution at any offset and beside any outlier."""
+    tallies, sum_of_tallies = rows.values[0], repeat(np.int64(0))
+    for i in range(0, n_rows, LANES):
+        own = where(first_lanes(n_rows - i), take(sample.marks, rows.numbers, i), 0)
+        store(tallies, i, own)
+        sum_of_tallies += own
+    weight, reach = float(total(sum_of_tallies) >> COUNT_BITS), repeat(0.0)
+    for response in range(len(sample.target)):
+        target, moment = sample.target[response], repeat(0.0)
+        first = target[rows.numbers[0]]
+        for i in range(0, n_rows, LANES):
+            distance = take(target, rows.numbers, i) - first
+            store(rows.values[response + 1], i, view(distance, np.int64))
+            moment += distance * as_float(load(tallies, i) >> COUNT_BITS)
+            reach = max(reach, abs(distance))
+        means[response] = total(moment) / weight
+    if largest(reach) < _ALIKE:
+        return weight, 0.0
+    unit = largest(reach) * weight / 2.0**49
+    for response in range(len(sample.target)):
+        amounts = rows.values[response + 1]
+        for i in range(0, n_rows, LANES):
+            distance = (view(load(amounts, i), np.float64) - means[response]) * (1 / unit)
+            store(amounts, i, as_whole(distance * as_float(load(tallies, i) >> COUNT_BITS)))
+    return weight, unit * unit

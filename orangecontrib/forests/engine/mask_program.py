@@ -13,10 +13,9 @@ Those are a Gray code, in which one digit changes at each gap.
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from .coding import Array
-from .jit import inlined, kernel, signed, unsigned
+from .jit import inlined, kernel, signed, trailing_zeros, unsigned
 from .trees import IN_SET, MISSING_RIGHT, MORE, Trees
 
 #: `tests` are two masks, either of which sends a row right. The others are places in the workspace.

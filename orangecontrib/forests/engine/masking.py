@@ -10,9 +10,9 @@ import numpy as np
 
 from .coding import Array
 from .jit import inlined, kernel, unsigned
+from .lanes import WIDE_LANES, load_wide, store
 from .mask_program import DIGITS, EVERY_ROW, FIRST_TALLY, NO_ROW, Program, table_width
 from .trees import Trees
-from .wide_lanes import WIDE_LANES, load_wide, store
 from .work import blocks
 
 #: Row `i` is bit `i // WIDE_LANES` of a mask's word `i % WIDE_LANES`.

@@ -174,7 +174,9 @@ def places_in_samples(drawn: Array, y: Array, targets: Array, random: np.random.
     """Ascending: where each row's target lies among its draws, which are trees by rows."""
     drawn = np.sort(np.array(drawn.T, np.uint16, order="C"), axis=1)  # absent draws come last
     sizes = (drawn != ABSENT).sum(axis=1)
-    drawn, y, sizes = drawn[sizes >= 3], y[sizes >= 3], sizes[sizes >= 3]
+    # Tails reach too far from a handful of draws, so such rows count only if there are few others.
+    enough = sizes >= np.clip(np.sort(sizes)[-2000:].min(initial=8), 3, 8)
+    drawn, y, sizes = drawn[enough], y[enough], sizes[enough]
     n_below = (drawn < np.searchsorted(targets, y, "left").astype(np.uint16)[:, None]).sum(axis=1)
     n_tied = (drawn < np.searchsorted(targets, y, "right").astype(np.uint16)[:, None]).sum(axis=1) - n_below
     rows = np.arange(len(y))

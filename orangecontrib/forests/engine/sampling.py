@@ -1,11 +1,15 @@
 """Which rows each tree of a forest learns from."""
 
+import hashlib
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
+from .chance import draw
 from .coding import Array
+from .jit import kernel, unsigned
 
 HIGHEST_RATE = 2.0
 
@@ -56,7 +60,7 @@ class Bags:
         rows = rows[np.argsort(self.labels[rows], kind="stable")]
         return np.split(rows, np.flatnonzero(np.diff(self.labels[rows])) + 1)
 
-    @property
+    @cached_property
     def n_draws(self) -> int:
         wanted = self.size if isinstance(self.size, int) else max(1, round(self.size * len(self._units)))
         return wanted if self.replace else min(wanted, len(self._units))
@@ -67,13 +71,19 @@ class Bags:
 
     def draw(self, tree: int) -> tuple[Array, int]:
         """How many times each row is in the tree's sample, and a seed for growing it."""
-        random = np.random.default_rng((self.seed, tree))
         units, n_rows = self._units, len(self.usable)
+        digest = hashlib.blake2b(f"{self.seed} {tree}".encode(), digest_size=16).digest()
+        state = np.frombuffer(bytearray(digest), "<u8")
+        # Making numpy's generator takes as long as growing a small tree.
+        is_plain = self.replace and self._rates is None and not self.every_class and self.class_cap is None
+        random: Any = None if is_plain else np.random.default_rng(int.from_bytes(digest))
+        counts = np.zeros(len(units), np.int64)
         if self.replace:
-            drawn = random.integers(len(units), size=self.n_draws)
+            _count_draws(state, self.n_draws, counts)
         else:
-            drawn = random.choice(len(units), self.n_draws, replace=False, shuffle=False)
-        counts = np.bincount(drawn if len(units) == n_rows else units[drawn], minlength=n_rows)
+            counts[random.choice(len(units), self.n_draws, replace=False, shuffle=False)] = 1
+        if len(units) < n_rows:
+            counts = np.bincount(units, counts, n_rows).astype(np.int64)
         if self.groups is not None:
             counts = counts[self.groups] * self.usable
         if self._rates is not None:
@@ -83,7 +93,7 @@ class Bags:
             self._add_absent_classes(counts, random)
         if self.class_cap is not None:
             self._cap_classes(counts, self.class_cap, random)
-        return counts, random.bit_generator.random_raw() >> 1
+        return counts, int(state[1]) >> 1
 
     def left_out(self, counts: Array) -> Array:
         """For each row, whether it is out of bag: neither it nor any row of its group was drawn."""
@@ -103,3 +113,9 @@ class Bags:
             if len(draws) > cap:
                 kept = random.choice(draws, cap, replace=False, shuffle=False)
                 counts[rows] = np.bincount(kept, minlength=len(rows))
+
+
+@kernel
+def _count_draws(state: Array, n_draws: int, counts: Array) -> None:
+    for _ in range(n_draws):
+        counts[unsigned(draw(state, len(counts)))] += 1

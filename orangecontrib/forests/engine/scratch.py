@@ -1,100 +1,146 @@
-"""What the search for a split knows of a node, and the memory that it works in."""
+"""What the search for a split knows of a node, and the memory that it works in.
 
-from typing import NamedTuple
+Sums are whole numbers, so they are exact in any order. They come in *channels*. Each class has a
+channel, which sums the *tallies* of its rows: a whole weight, above a count of 1. A numeric target
+has one channel for all tallies, and one for each response's *amounts*: weighted distances from
+the node's mean.
+
+A *candidate* is a split that is being tried. Its sums are those of the rows that it sends right.
+"""
+
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .coding import Array, Ranks
+from .coding import Array
+from .jit import inlined
+from .lanes import LANES, aligned_zeros, view
+from .ranking import Ranks
 
-# For numbers, rows are summed in tallies of four floats. AMOUNT is the weighted target.
-WEIGHT, COUNT, AMOUNT, SQUARED_WEIGHT = 0, 1, 2, 3
-
-# For classes, a sum is one integer: a whole weight above these bits, and the count of rows in them.
-# Additions to the same integer in memory follow each other several times faster than to a float.
 COUNT_BITS = 28
 COUNT_MASK = 2**COUNT_BITS - 1
+
+# A candidate is named by one number. From the lowest bits up, it holds the lowest code that goes
+# right, whether missing values do, the variable, and a random ticket that breaks ties.
+MISSING_SHIFT, FEATURE_SHIFT, TICKET_SHIFT = 28, 29, 53
+MAX_VARIABLES = 2 ** (TICKET_SHIFT - FEATURE_SHIFT)
+
+_ROUNDER = 1.5 * 2**52  # added to a number under 2**51, it leaves that number in the low bits
+_ROUNDER_BITS = int(np.float64(_ROUNDER).view(np.int64))
+
+
+class Rules(NamedTuple):
+    n_classes: int  # 0 for a numeric target
+    n_responses: int  # 0 for classes
+    n_tried: int
+    max_depth: int
+    min_leaf: int
+    min_split: int
+    entropy: bool
+    majority: bool
+    n_bins: int
+    most_unbinned: int  # in a node of up to so many rows, each row's value is a threshold
+    n_at_once: int  # variables that are scored together
 
 
 class Node(NamedTuple):
     """The totals of the node in hand. Its rows' own figures are in the `Scratch`."""
 
+    n_rows: int
+    n_padded: int  # to whole lanes, by weightless copies of the last row
+    n_classes: int  # those present; 0 for a numeric target
+    n_channels: int
     weight: float
-    n_rows: float
-    amount: float  # for classes, the weight of the second
-    spread: float  # the weighted sum of squares about the mean; for classes, that of their weights
-    n_classes: int  # present in the node; 0 for numbers
-    n_columns: int  # of several responses; otherwise 0
-    entropy: bool
-    min_leaf: float
-    bin_bits: int
+    squares: float  # of the classes' weights
+    gain_unit: float  # turns gains into the target's own scale; 0 if all targets are alike
+
+
+class Rows(NamedTuple):
+    """Rows of the node, side by side."""
+
+    numbers: Array
+    codes: Array  # of the variable in hand
+    values: Array  # tallies, and then each response's amounts
+    channel_starts: Array  # where the sums of each row's class begin
 
 
 class Scratch(NamedTuple):
+    rows: Rows
+    picked: Rows  # those without a variable's commonest value, numbered within the node
     # For each row of the node
-    tallies: Array
-    packed: Array
-    labels: Array  # its class, numbered within the node
-    amounts: Array  # the weighted values of several responses
+    labels: Array
     flags: Array  # words by rows
-    row_weights: Array
-    row_amounts: Array
-    codes: Array  # gathered
-    places: Array  # where the gathered rows are in the node
-    in_order: Array  # 0, 1, 2, ...
-    best_grades: Array  # its category's grade in the best split so far
-    # For each class or column
-    totals: Array
-    class_ends: Array  # where its run of rows ends
-    side_classes: Array
-    side_columns: Array
-    # For each bin; all zero between searches
     bins: Array
-    flat_bins: Array  # the same memory
-    class_bins: Array
-    column_bins: Array
-    occupied: Array  # a bit each
+    # For each class that is present, or each channel
+    channels: Array
+    totals: Array  # a class's weight, or a response's mean
+    class_starts: Array  # where its rows begin
+    run_ends: Array  # by label: the running sum of tallies where its rows end
+    # For each candidate. The first lanes take what needs no sum.
+    sums: Array  # channels by candidates; zero between searches
+    names: Array
+    # For each eight candidates
+    trusts: Array  # a factor on their gains
+    # For each word of flags
+    varying: Array  # the flags that some rows have and some lack
+    probes: Array  # a bit for each flag that is tried
+    probe_names: Array
+    n_probes: Array
     # For each category
-    levels: Array  # all zero between searches
+    levels: Array  # zero between searches
     seen_levels: Array
-    grades: Array  # its place in the order of mean targets
-    #: The flags that some rows of the node have and some lack.
-    varying: Array
+    grades: Array
+    # For sparse data. Each place counts only if it leads back to its row or variable.
+    row_places: Array
+    pool_places: Array
+    short_pool: Array
 
 
-def make_scratch(ranks: Ranks, n_classes: int, n_columns: int, bin_bits: int) -> Scratch:
-    (n_rows, n_words), n_bins = ranks.flags.shape, 2**bin_bits
-    n_levels = int(np.diff(ranks.starts)[ranks.categorical].max(initial=0)) + 2
-    bins = _aligned_tallies(n_bins)
+def make_scratch(ranks: Ranks, rules: Rules) -> Scratch:
+    book, n_words, n_rows = ranks.book, len(ranks.flags), (ranks.codes.shape[1] // LANES + 2) * LANES
+    n_levels = int(book.sizes[book.categorical].max(initial=0)) + 1
+    n_channels = rules.n_classes or 1 + rules.n_responses
+    # A variable with missing values is tried with them on each side.
+    n_candidates = LANES + 2 * min(rules.n_at_once, rules.n_tried) * rules.n_bins
+
+    def rows() -> Rows:
+        values = aligned_zeros(np.int64, 1 + rules.n_responses, n_rows)
+        return Rows(
+            aligned_zeros(np.uint32, n_rows), aligned_zeros(np.int32, n_rows), values, aligned_zeros(np.int32, n_rows)
+        )
+
     return Scratch(
-        tallies=_aligned_tallies(n_rows),
-        packed=np.empty(n_rows, np.int64),
-        labels=np.empty(n_rows, np.uint16),
-        amounts=np.empty((n_rows, n_columns)),
-        flags=np.empty((n_words, n_rows), np.uint64),
-        row_weights=np.empty(n_rows),
-        row_amounts=np.empty(n_rows),
-        codes=np.empty(n_rows, ranks.codes.dtype),
-        places=np.empty(n_rows, np.uint32),
-        in_order=np.arange(n_rows, dtype=np.uint32),
-        best_grades=np.empty(n_rows, np.uint32),
-        totals=np.zeros(n_classes + n_columns + 2),
-        class_ends=np.zeros(n_classes, np.int64),
-        side_classes=np.zeros(n_classes, np.int64),
-        side_columns=np.zeros(n_columns),
-        bins=bins,
-        flat_bins=bins.reshape(-1),
-        class_bins=np.zeros(n_bins * n_classes, np.int64),
-        column_bins=np.zeros(n_bins * n_columns),
-        occupied=np.zeros(n_bins // 64, np.uint64),
-        levels=_aligned_tallies(n_levels),
-        seen_levels=np.empty(n_levels, np.uint32),
-        grades=np.zeros(n_levels, np.uint32),
-        varying=np.zeros(n_words, np.uint64),
+        rows=rows(),
+        picked=rows(),
+        labels=aligned_zeros(np.int32, n_rows),
+        flags=aligned_zeros(np.int64, n_words, n_rows),
+        bins=aligned_zeros(np.int32, n_rows),
+        channels=np.arange(n_channels, dtype=np.uint16),
+        totals=np.zeros(n_channels),
+        class_starts=np.zeros(n_channels + 1, np.uint64),
+        run_ends=np.zeros(n_channels, np.int64),
+        sums=aligned_zeros(np.int64, n_channels, n_candidates),
+        names=aligned_zeros(np.int64, n_candidates),
+        trusts=np.zeros(n_candidates // LANES),
+        varying=np.zeros(n_words, np.int64),
+        probes=aligned_zeros(np.int64, n_words, 2 * rules.n_at_once + LANES),
+        probe_names=aligned_zeros(np.int64, n_words, 2 * rules.n_at_once + LANES),
+        n_probes=np.zeros(n_words, np.uint64),
+        levels=aligned_zeros(np.float64, n_levels, 4),
+        seen_levels=np.empty(n_levels + 1, np.uint32),
+        grades=np.zeros(n_levels, np.int32),
+        row_places=np.zeros(n_rows, np.uint32),
+        pool_places=np.zeros(book.n_features, np.uint32),
+        short_pool=np.zeros(book.n_features + 1, np.uint32),
     )
 
 
-def _aligned_tallies(count: int) -> Array:
-    """Tallies that do not straddle cache lines."""
-    buffer = np.zeros(4 * count + 4)
-    skip = -buffer.ctypes.data % 32 // 8
-    return buffer[skip : skip + 4 * count].reshape(count, 4)
+@inlined
+def as_float(whole: Any) -> Any:
+    """Most processors cannot convert lanes of 64-bit integers directly."""
+    return view(whole + _ROUNDER_BITS, np.float64) - _ROUNDER
+
+
+@inlined
+def as_whole(number: Any) -> Any:
+    return view(number + _ROUNDER, np.int64) - _ROUNDER_BITS

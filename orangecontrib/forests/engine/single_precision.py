@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse as sp
 
-from .coding import Array, Matrix, dense, rank
+from .coding import Array, Matrix, dense
 from .errors import require_memory
+from .ranking import code_by_rank
 
 _LARGEST = 1e37
 _SAMPLED_ROWS = 20_000
@@ -45,10 +46,10 @@ def narrow(x: Matrix, categorical: Array, n_jobs: int | None) -> Narrowed:
         fragile |= (np.abs(single) > _LARGEST).any(axis=0)
     ranked = {}
     if fragile.any():
-        ranks = rank(x[:, fragile], categorical[fragile], n_jobs)
+        codes, book = code_by_rank(x[:, fragile], categorical[fragile], n_jobs)
         for number, feature in enumerate(np.flatnonzero(fragile)):
-            ranked[int(feature)] = values = ranks.values[ranks.starts[number] : ranks.starts[number + 1]]
-            single[:, feature] = np.append(np.nan, np.arange(len(values))).astype(np.float32)[ranks.codes[number]]
+            ranked[int(feature)] = values = book.edges_of(number)
+            single[:, feature] = np.append(np.nan, np.arange(len(values))).astype(np.float32)[codes[number]]
     return Narrowed(single, ranked)
 
 

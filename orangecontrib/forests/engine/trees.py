@@ -25,8 +25,6 @@ MISSING_LEFT, MISSING_RIGHT, IN_SET = 0, 1, 2
 LEAF = np.dtype([("value", "<f8"), ("weight", "<f4"), ("output", "<u2")])
 MORE = 0x8000
 
-LOWEST_EDGE = np.finfo(np.float64).min  # a numeric variable's first: it parts missing from present
-
 
 class Tree(NamedTuple):
     """One tree. With no nodes, it is its first leaf."""
@@ -51,7 +49,10 @@ class Trees:
     averaged: bool
 
     @classmethod
-    def pack(cls, trees: Sequence[Tree], codebook: Codebook, base: Array, averaged: bool) -> "Trees":
+    def pack(
+        cls, trees: Sequence[Tree], codebook: Codebook, base: Array, averaged: bool, midway: bool = False
+    ) -> "Trees":
+        """Edges that no node tests are dropped. With `midway`, the codebook holds the training values."""
         node_starts = _starts(len(tree.nodes) for tree in trees)
         set_starts = _starts(len(tree.sets) for tree in trees)
         if set_starts[-1] >= 2**30:
@@ -66,7 +67,7 @@ class Trees:
             leaves=_join([tree.leaves for tree in trees], LEAF),
             leaf_starts=_starts(len(tree.leaves) for tree in trees),
             sets=np.concatenate([tree.sets for tree in trees]),
-            codebook=drop_unused_edges(nodes, codebook),
+            codebook=codebook.subset(_renumber_edges(nodes, codebook), midway),
             base=base,
             averaged=averaged,
         )
@@ -129,17 +130,17 @@ def add_leaf(leaves: Array, leaf: int, factor: float, sums: Array, row: int) -> 
         entry += unsigned(1)
 
 
-def drop_unused_edges(nodes: Array, book: Codebook) -> Codebook:
-    """The codebook with only the edges that `nodes` test. Renumbers the nodes' tests in place."""
-    used = np.zeros(len(book.edges), np.bool_)
-    tested = np.zeros(book.n_features, np.bool_)
+def _renumber_edges(nodes: Array, book: Codebook) -> Array:
+    """Make the tests count only the edges that are in use, and return the places of those."""
+    used, tested = np.zeros(len(book.edges), np.bool_), np.zeros(book.n_features, np.bool_)
     _mark_edges(nodes, book.starts, used, tested)
-    used |= np.repeat(tested & book.categorical, book.sizes)
-    kept_before = np.concatenate([[0], np.cumsum(used, dtype=np.int64)])
-    indices = kept_before[:-1] - np.repeat(kept_before[book.starts[:-1]], book.sizes)
-    tests = (indices[:, None] << 2 | [MISSING_LEFT, MISSING_RIGHT]).astype(np.uint32)
+    for feature in np.flatnonzero(tested & book.categorical):
+        used[book.starts[feature] : book.starts[feature + 1]] = True
+    kept, tests = np.flatnonzero(used), np.empty((len(used), 1), np.uint32)
+    firsts = np.searchsorted(kept, book.starts)
+    tests[kept, 0] = np.arange(len(kept)) - np.repeat(firsts[:-1], np.diff(firsts)) << 2
     rewrite_nodes(nodes, book.starts, tests, np.arange(book.n_features))
-    return Codebook(book.edges[used], kept_before[book.starts], book.categorical)
+    return kept
 
 
 @kernel
@@ -153,9 +154,11 @@ def _mark_edges(nodes: Array, starts: Array, used: Array, tested: Array) -> None
 
 @kernel
 def rewrite_nodes(nodes: Array, starts: Array, tests: Array, features: Array) -> None:
-    """In place. `tests` has the new test for each edge and numeric kind, and `features` each variable's new number."""
+    """In place. `features` has each variable's new number, and `tests` the new test for each edge and
+    numeric kind; or in one column, for each edge without its kind."""
     for i in range(len(nodes)):
         feature, test = nodes[i]["feature"], nodes[i]["test"]
         if test & 3 != IN_SET:
-            nodes[i]["test"] = tests[starts[feature] + (test >> 2), test & 3]
+            new = tests[starts[feature] + (test >> 2)]
+            nodes[i]["test"] = new[test & 3] if len(new) > 1 else new[0] | test & 3
         nodes[i]["feature"] = features[feature]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .coding import Array, Codebook
+from .coding import LOWEST_EDGE, Array, Codebook
 from .compiling import Stage
 from .dependence import Grids, sweep
 from .forest import grow_forest
@@ -15,7 +15,7 @@ from .quantiles import LeafSampler
 from .sampling import Bags
 from .shapley import shapley_values
 from .training import Fit, Training
-from .trees import LEAF, LOWEST_EDGE, NODE, Tree, Trees
+from .trees import LEAF, NODE, Tree, Trees
 from .voting import winners
 
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from .coding import Array, Codebook
+from .coding import LOWEST_EDGE, Array, Codebook
 from .single_precision import Narrowed
-from .trees import IN_SET, LEAF, LOWEST_EDGE, MISSING_LEFT, MISSING_RIGHT, NODE, Trees
+from .trees import IN_SET, LEAF, MISSING_LEFT, MISSING_RIGHT, NODE, Trees
 
 # The header of a typed array in Universal Binary JSON, XGBoost's model format. Reading the arrays
 # in place is many times faster than parsing the text form, which takes a third of a small fit.

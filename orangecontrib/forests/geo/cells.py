@@ -46,7 +46,7 @@ def cells_of(shapes: Array, crs: Crs, grid: Grid, progress: Progress = silent) -
     """Yield a shape's number and some of its cells, numbered row by row, until all are told."""
     placed = on_grid(shapes, crs, grid)
     boxes = np.clip(np.floor(shapely.bounds(placed)) + np.array([0, 0, 1, 1]), 0, [grid.width, grid.height] * 2)
-    for number in np.flatnonzero((boxes[:, 2] > boxes[:, 0]) & (boxes[:, 3] > boxes[:, 1])):
+    for number in np.flatnonzero((boxes[:, 2] > boxes[:, 0]) & (boxes[:, 3] > boxes[:, 1])).tolist():
         left, top, right, bottom = boxes[number].astype(int).tolist()
         for window in Window(top, left, bottom - top, right - left).tiles(_TILE, _TILE):
             progress(number / len(shapes))

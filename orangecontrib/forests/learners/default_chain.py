@@ -10,9 +10,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 import scipy.sparse as sp
 
+from ..engine.categories import MANY_LEVELS
 from ..engine.coding import Array, Codebook, Matrix, dense
 from ..engine.errors import require_memory
-from ..engine.splitting import MANY_LEVELS
 from ..engine.training import Fit, Training
 from ..engine.trees import IN_SET, MISSING_RIGHT, Trees, rewrite_nodes
 

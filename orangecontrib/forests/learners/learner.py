@@ -12,11 +12,11 @@ from Orange.data import Domain, Instance, Table, Variable
 from Orange.preprocess.score import LearnerScorer
 
 from ..engine.boosting import boost
-from ..engine.coding import Ranks, rank
+from ..engine.categories import MANY_LEVELS
 from ..engine.errors import InputError, listed
 from ..engine.forest import grow_forest
 from ..engine.parameters import BoostedClassSettings, ForestClassSettings, Parameter, Settings, parameters_of
-from ..engine.splitting import MANY_LEVELS
+from ..engine.ranking import Ranks, rank
 from ..engine.training import Fit, Training
 from ..engine.work import Progress, part, per_thread, silent
 from . import default_chain

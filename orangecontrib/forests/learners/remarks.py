@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from Orange.data import Table, Variable
 
+from ..engine.categories import MANY_LEVELS
 from ..engine.coding import dense
 from ..engine.errors import listed
-from ..engine.splitting import MANY_LEVELS
 from .labels import alike
 from .tables import GROUP_KEY, commonest_shares, group_column
 

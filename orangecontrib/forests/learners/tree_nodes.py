@@ -9,9 +9,9 @@ from Orange.data import Variable
 from Orange.tree import Node
 from scipy.special import softmax
 
-from ..engine.coding import Array, dense
+from ..engine.coding import LOWEST_EDGE, Array, dense
 from ..engine.errors import InputError
-from ..engine.trees import LOWEST_EDGE, MORE
+from ..engine.trees import MORE
 from .matching import read_variables
 
 if TYPE_CHECKING:

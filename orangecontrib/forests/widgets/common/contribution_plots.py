@@ -48,7 +48,7 @@ class SwarmPlot(Plot):
         brushes = np.array([pg.mkBrush(ink) for ink in inks], object)[shades.astype(np.intp).ravel()]
         self.addItem(pg.InfiniteLine(0, pen=NEUTRAL))
         self.addItem(pg.ScatterPlotItem(self._x.ravel(), self._y.ravel(), size=5, pen=None, brush=brushes))
-        for line in np.flatnonzero(is_category):
+        for line in np.flatnonzero(is_category).tolist():
             self._name_extremes(found.variables[places[line]], values[:, line], line)
         legend = {"High value": _HIGH, "Low value": _LOW} if not all(is_category) else {}
         legend |= {"Category": _CATEGORY} if any(is_category) else {}
