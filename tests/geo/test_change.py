@@ -23,6 +23,7 @@ from orangecontrib.forests.geo.mapping import predict_map
 from orangecontrib.forests.geo.raster_files import open_rasters
 from orangecontrib.forests.geo.sampling import read_window
 from orangecontrib.forests.learners import ForestLearner
+from orangecontrib.forests.learners.tables import groups_of
 from tests.geo.scenes import CLEARED, DAYS, FIELD, FOREST, series_values, write_series
 from tests.geo.support import at, cell_box, features_of, labels_of, read_raster, write_raster
 from tests.support import real
@@ -112,6 +113,22 @@ def test_samples_take_their_own_date_and_each_date_is_mapped(analysis, tmp_path)
     assert read_raster(tmp_path / "cover_2019-07-01.tif")[0, 2].tolist() == [2, 2, 1, 1, 2, 2]
     with pytest.raises(InputError, match="2030-01-01 cannot be mapped"):
         predict_dated_maps(model, analysis.rasters, tmp_path / "cover.tif", dates=[date(2030, 1, 1)])
+
+
+@pytest.mark.parametrize(
+    "places",
+    [
+        [cell_box(2, 0, 4, 2), cell_box(4, 0, 6, 2), cell_box(2, 0, 4, 2), cell_box(5, 1, 6, 3)],
+        at([2.5, 4.5, 2.5, 4.5], [0.5] * 4),
+    ],
+)
+def test_samples_of_one_place_on_several_dates_are_held_out_together(analysis, places):
+    """Their curves are the same, so each would give the other away. Polygons that only touch are two places."""
+    samples = features_of(places, target="cover", cover=["forest", "field"] * 2, year=[2016, 2016, 2019, 2019])
+    found = extract(samples, analysis.rasters)
+    seasons = found.table.get_column("nir_cos1")
+    assert set(seasons[found.features == 0]) == set(seasons[found.features == 2])
+    np.testing.assert_array_equal(groups_of(found.table), found.features % 2)
 
 
 def test_points_are_not_blended_with_neighbours_and_need_a_date(analysis):

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import shapely
 from Orange.data import Table
+from pyproj import Transformer
 
 from orangecontrib.forests.engine.errors import InputError
 from orangecontrib.forests.engine.work import Cancelled
@@ -12,7 +13,7 @@ from orangecontrib.forests.geo.fields import assign_fields
 from orangecontrib.forests.geo.raster_files import open_rasters
 from orangecontrib.forests.learners.remarks import remarks
 from orangecontrib.forests.learners.tables import groups_of
-from tests.geo.support import NORTH, WEST, at, cell_box, features_of, labels_of, write_raster
+from tests.geo.support import NORTH, UTM, WEST, at, cell_box, features_of, labels_of, write_raster
 from tests.support import cancel_after, table_of
 
 
@@ -123,12 +124,17 @@ def test_background_is_even_by_area(tmp_path, crs, cell, north):
     assert not extract(found.table, stack).warnings
 
 
-def test_thinning_and_buffers(stack):
+@pytest.mark.parametrize("crs", [UTM, "EPSG:4326", "EPSG:3857"])
+def test_thinning_and_buffers_are_in_metres_whatever_the_system_of_the_records(stack, crs):
+    def moved(shapes, source, target):
+        return shapely.points(*Transformer.from_crs(source, target, True).transform(*shapely.get_coordinates(shapes).T))
+
     records = at([5.2, 5.4, 7.5, 30.5], [5.5, 5.5, 5.5, 30.5])
-    presences = features_of(records)
+    presences = features_of(moved(records, UTM, crs), crs)
     assert background_points(presences, stack, 1, one_per_cell=True).n_presences == 3
+    assert background_points(presences, stack, 1, spacing=24).n_presences == 2  # the third is 21 and 23 m from two
     found = background_points(presences, stack, 500, spacing=50, buffer=30, within=90)
     assert found.n_presences == 2
-    gaps = shapely.distance(shapes_of(found.table).shapes[2:, None], records).min(axis=1)
+    gaps = shapely.distance(moved(shapes_of(found.table).shapes[2:], crs, UTM)[:, None], records).min(axis=1)
     assert 30 <= gaps.min() < 33
     assert 87 < gaps.max() <= 90

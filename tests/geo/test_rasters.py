@@ -175,6 +175,18 @@ def test_awkward_rasters_agree_with_gdal(name):
     np.testing.assert_array_equal(sample(stack, x, y, stack.crs), expected[:, rows, columns])
 
 
+def test_a_fourth_band_that_gdal_marks_as_alpha_is_a_variable_unless_it_is_transparency(tmp_path):
+    cells = np.random.default_rng(0).integers(256, size=(4, 9, 40), dtype=np.uint8)
+    cells[3, :, :25] = 0  # water is dark in near infrared
+    with rasterio.open(write_raster(tmp_path / "aerial.tif", cells)) as dataset:
+        assert dataset.colorinterp[3].name == "alpha"
+    np.testing.assert_array_equal(whole(open_rasters(tmp_path / "aerial.tif")), cells)
+
+    cells[3, :, 28:] = 255  # with a soft edge
+    found = whole(open_rasters(write_raster(tmp_path / "mosaic.tif", cells)))
+    np.testing.assert_array_equal(found, np.where(cells[3] > 0, cells[:3], np.nan))
+
+
 def test_netcdf_variables_are_scaled_and_found_west_of_greenwich():
     path = real("geo/awkward/reduced.nc")
     stack = open_rasters(path)

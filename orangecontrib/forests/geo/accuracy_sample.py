@@ -10,9 +10,9 @@ from Orange.data import ContinuousVariable, DiscreteVariable, StringVariable, Ta
 from ..engine.coding import Array
 from ..engine.errors import InputError
 from ..engine.work import Progress, in_parallel, silent
-from .crs import definition, from_earths_centre, in_degrees, on_earth
+from .crs import definition, in_degrees, on_earth
 from .features import Shapes, assemble, mark_places, place_columns
-from .grid import Grid, Window, apply
+from .grid import Grid, Window
 from .stack import Band, unique_names
 
 #: Fields of a sample. They are read back from users' files, and fit a shapefile.
@@ -42,13 +42,7 @@ def cell_areas(grid: Grid, window: Window) -> float | Array:
     if not on_earth(grid.crs):
         return nominal
     rows, columns = (np.linspace(0, side - 1, min(side, _PROBES)) for side in window[2:])
-    across, down = np.meshgrid(columns + window.column + 0.5, rows + window.row + 0.5)
-
-    def in_space(right: float, below: float) -> Array:
-        return from_earths_centre(*apply(grid.transform, across + right, down + below), grid.crs)
-
-    sides = in_space(0.25, 0) - in_space(-0.25, 0), in_space(0, 0.25) - in_space(0, -0.25)
-    areas = 4 * np.linalg.norm(np.cross(*sides), axis=-1) / 1e4
+    areas = grid.ground_areas(*np.meshgrid(columns + window.column + 0.5, rows + window.row + 0.5)) / 1e4
     nominal *= definition(grid.crs).axis_info[0].unit_conversion_factor ** 2 / 1e4
     # UTM and national grids are true within a percent, and their users expect cells × cell size².
     if np.isnan(areas).all() or (not in_degrees(grid.crs) and np.nanmax(np.abs(areas / nominal - 1)) < 0.01):

@@ -13,7 +13,7 @@ from ..engine.work import Progress, part, silent
 from ..learners.presence import BACKGROUND, PRESENCE
 from ..learners.tables import GROUP_KEY
 from . import marks
-from .crs import WGS84, describe_extent, on_earth, probes, reproject
+from .crs import describe_extent, on_earth, probes, reproject
 from .distances import DistanceLayer, Ruler
 from .features import Shapes, assemble, mark_places, place_columns, shapes_of
 from .grid import Grid, apply
@@ -140,9 +140,4 @@ def _draw(
 
 def _cell_areas(grid: Grid, columns: Array, rows: Array) -> Array:
     """Proportional to the ground that a cell covers at each place."""
-    if not on_earth(grid.crs):
-        return np.ones(len(columns))
-    corners = apply(grid.transform, columns + np.array([[0], [0.01], [0]]), rows + np.array([[0], [0], [0.01]]))
-    east, north = reproject(*corners, grid.crs, WGS84)
-    across, up = (east[1:] - east[0] + 180) % 360 - 180, north[1:] - north[0]
-    return np.abs(across[0] * up[1] - across[1] * up[0]) * np.cos(np.radians(north[0]))
+    return grid.ground_areas(columns, rows) if on_earth(grid.crs) else np.ones(len(columns))

@@ -6,8 +6,10 @@ from datetime import date
 
 import numpy as np
 import pandas as pd
+import scipy.sparse as sp
 import shapely
 from Orange.data import Domain, Table, Variable
+from scipy.sparse.csgraph import connected_components
 
 from ..engine.coding import Array
 from ..engine.errors import InputError, listed
@@ -95,6 +97,22 @@ def sample_days(features: Table, stack: RasterStack, date_field: str | None = No
         kept = [variable for variable in domain.attributes if variable != field]
         features = features.transform(Domain(kept, domain.class_vars, [field, *domain.metas]))
     return features, days
+
+
+def first_at_same_place(shapes: Array) -> Array:
+    """For each sample, the first of those that it overlaps, directly or through others.
+
+    While a place does not change, its samples of all dates have the same curve, so they cannot test each other.
+    """
+    codes, encoded = pd.factorize(shapely.to_wkb(shapes), use_na_sentinel=False)
+    distinct = shapely.make_valid(shapes[np.unique(codes, return_index=True)[1]])
+    pairs = shapely.STRtree(distinct).query(distinct, "intersects")
+    pairs = pairs[:, pairs[0] < pairs[1]]
+    shared, smaller = shapely.area(shapely.intersection(*distinct[pairs])), shapely.area(distinct)[pairs].min(axis=0)
+    pairs = pairs[:, shared >= 0.01 * smaller]  # neighbours share an edge, or a sliver
+    links = sp.coo_array((np.ones(pairs.shape[1]), tuple(pairs)), (len(encoded),) * 2)
+    places = connected_components(links, directed=False)[1][codes]
+    return np.unique(places, return_index=True)[1][places]
 
 
 def on_dates(

@@ -118,7 +118,9 @@ class Ruler:
 
     def in_space(self, x: Array, y: Array, crs: Crs) -> Array:
         """Metres on the plane, or from the centre of the earth."""
-        return from_earths_centre(x, y, crs) if self.on_globe else np.column_stack([x, y]) * self.metres
+        if self.on_globe:
+            return from_earths_centre(x, y, crs)
+        return np.column_stack(reproject(x, y, crs, self.crs)) * self.metres
 
     def _outline_of(self, parts: Array, crs: Crs) -> Outline:
         is_polygon = shapely.get_dimensions(parts) == 2

@@ -15,7 +15,7 @@ from ..learners.labels import MOST_CATEGORIES
 from ..learners.tables import GROUP_KEY, group_column
 from . import marks
 from .crs import Crs, crs_code, describe_crs
-from .dated import at_start, on_dates, sample_days
+from .dated import at_start, first_at_same_place, on_dates, sample_days
 from .distances import DistanceLayer, Ruler
 from .features import (
     CRS_KEY,
@@ -106,7 +106,9 @@ def extract(
         )
     if coordinates:
         extracted += _coordinate_columns(rows.shapes)
-    table = _as_table(features, rows, kept, extracted, targets, by_cell)
+    groups = rows.features if days is None else first_at_same_place(shapes.shapes)[rows.features]
+    has_groups = by_cell or ((groups != rows.features).any() and group_column(features) is None)
+    table = _as_table(features, rows, kept, extracted, targets, by_cell, groups if has_groups else None)
     if kept and len(stack):
         notes.append(f"Fields among the predictors, which a map will need as rasters: {listed(v.name for v in kept)}.")
     return Extraction(table, rows.features, rows.warnings, notes + rows.notes)
@@ -168,16 +170,21 @@ def _coordinate_columns(shapes: Shapes) -> list[Column]:
 
 
 def _as_table(
-    features: Table, rows: Rows, kept: list[Variable], extracted: list[Column], targets: list[Column], by_cell: bool
+    features: Table,
+    rows: Rows,
+    kept: list[Variable],
+    extracted: list[Column],
+    targets: list[Column],
+    by_cell: bool,
+    groups: Array | None,
 ) -> Table:
     """Targets keep their names, then bands do, so that maps find them. A field gives way."""
     domain, own = features.domain, own_fields(features)
-    others = [
-        v for v in own if v not in kept and v not in domain.class_vars and not (by_cell and v.name == POLYGON_COLUMN)
-    ]
+    others = [v for v in own if v not in kept and v not in domain.class_vars]
     places = place_columns(rows.shapes) if by_cell else _same_places(features, rows)
-    if by_cell:
-        places.insert(0, (ContinuousVariable(POLYGON_COLUMN, 0), rows.features + 1))
+    if groups is not None:
+        others = [v for v in others if v.name != POLYGON_COLUMN]
+        places.insert(0, (ContinuousVariable(POLYGON_COLUMN, 0), groups + 1))
     taken = [variable.name for variable, _ in [*targets, *places]]
     for place, name in enumerate(unique_names((variable.name for variable, _ in extracted), taken)):
         variable, values = extracted[place]
@@ -197,7 +204,7 @@ def _as_table(
     with table.unlocked_reference():
         table.W = features.W[rows.features]
         table.ids = table.ids if by_cell else features.ids[rows.features]
-    if by_cell and group_column(features) is None:
+    if groups is not None and group_column(features) is None:
         table.attributes[GROUP_KEY] = POLYGON_COLUMN
     return mark_places(table, next(variable for variable, _ in places if variable.is_string), rows.shapes.crs)
 

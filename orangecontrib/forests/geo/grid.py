@@ -16,7 +16,7 @@ from .crs import (
     Crs,
     bounds_of,
     describe_extent,
-    ground_distance,
+    from_earths_centre,
     in_degrees,
     needs_reprojecting,
     on_earth,
@@ -85,6 +85,15 @@ class Grid:
 
     def centres(self, rows: Array, columns: Array) -> tuple[Array, Array]:
         return apply(self.transform, columns + 0.5, rows + 0.5)
+
+    def ground_areas(self, columns: Array, rows: Array) -> Array:
+        """The square metres of a cell that is centred on each position. The grid must be `on_earth`."""
+
+        def in_space(right: float, below: float) -> Array:
+            return from_earths_centre(*apply(self.transform, columns + right, rows + below), self.crs)
+
+        sides = in_space(0.25, 0) - in_space(-0.25, 0), in_space(0, 0.25) - in_space(0, -0.25)
+        return 4 * np.linalg.norm(np.cross(*sides), axis=-1)
 
     def position(self, x: Array, y: Array, crs: Crs, owners: Array | None = None) -> tuple[Array, Array]:
         """Columns and rows, with fractions: cell 0 reaches from 0 to 1. Corners of one owner stay together."""
@@ -205,10 +214,9 @@ def common_grid(named: Mapping[str, Grid], cell_size: float | None = None) -> Gr
 
 
 def _ground_size(grid: Grid) -> float:
-    if grid.crs is None or not on_earth(grid.crs):
+    if not on_earth(grid.crs):
         return 0
-    x, y = grid.centres(grid.height // 2 + np.array([0, 0, 1]), grid.width // 2 + np.array([0, 1, 0]))
-    return float(np.prod(ground_distance(x[[0, 0]], y[[0, 0]], x[1:], y[1:], grid.crs))) * grid.width * grid.height
+    return grid.ground_areas(np.array([grid.width / 2]), np.array([grid.height / 2]))[0] * grid.width * grid.height
 
 
 def _lattice(grids: list[Grid], smallest: Grid, crs: Crs, cell_size: float | None) -> Grid:

@@ -62,6 +62,7 @@ class FileSource(Source):
     overviews: tuple[int, ...] = ()
     level: int | None = None
     is_geotiff: bool = False
+    alpha: int | None = None  # the band that is zero where the others have no data
 
     def read(self, indexes: Sequence[int], window: Window) -> Array:
         options: dict[str, Any] = {} if self.level is None else {"overview_level": self.level}
@@ -70,7 +71,7 @@ class FileSource(Source):
         with opened(self.address, **options) as dataset:
             if dataset.shape != (self.grid.height, self.grid.width) or dataset.count <= max(indexes):
                 raise InputError(f"{self.address} has changed since it was opened. Reload it.")
-            return _read_values(dataset, list(indexes), window)
+            return _read_values(dataset, list(indexes), window, self.alpha)
 
     def overview(self, factor: float) -> Source:
         level = sum(each <= factor for each in self.overviews) - 1
@@ -81,7 +82,7 @@ class FileSource(Source):
             return replace(self, grid=grid, block=dataset.block_shapes[0], overviews=(), level=level)
 
 
-def _read_values(dataset: Any, indexes: list[int], window: Window) -> Array:
+def _read_values(dataset: Any, indexes: list[int], window: Window, alpha: int | None) -> Array:
     from rasterio.enums import MaskFlags
 
     scales, offsets, types, no_data = dataset.scales, dataset.offsets, dataset.dtypes, dataset.nodatavals
@@ -92,7 +93,7 @@ def _read_values(dataset: Any, indexes: list[int], window: Window) -> Array:
     else:
         values = np.stack([dataset.read(i + 1, window=window.ranges, out_dtype=kind) for i in indexes])
 
-    flags, alpha = dataset.mask_flag_enums, _alpha_of(dataset)
+    flags = dataset.mask_flag_enums
     shared = None if alpha is None else dataset.read(alpha + 1, window=window.ranges) == 0
     for layer, i in zip(values, indexes, strict=True):
         masks = flags[i]
@@ -105,7 +106,7 @@ def _read_values(dataset: Any, indexes: list[int], window: Window) -> Array:
                 layer[np.abs(layer) > 1e38] = np.nan
         if is_float:
             layer[np.isinf(layer)] = np.nan
-        if shared is None and MaskFlags.per_dataset in masks:
+        if shared is None and MaskFlags.per_dataset in masks and MaskFlags.alpha not in masks:
             shared = dataset.read_masks(i + 1, window=window.ranges) == 0
         if shared is not None:
             layer[shared] = np.nan
@@ -118,7 +119,16 @@ def _read_values(dataset: Any, indexes: list[int], window: Window) -> Array:
 
 
 def _alpha_of(dataset: Any) -> int | None:
-    return next((i for i, role in enumerate(dataset.colorinterp) if role.name == "alpha" and i), None)
+    """GDAL marks the fourth of four 8-bit bands as alpha unless told not to, though it is often near infrared.
+
+    True transparency has one value nearly wherever it is not zero.
+    """
+    alpha = next((i for i, role in enumerate(dataset.colorinterp) if role.name == "alpha" and i), None)
+    if alpha is None:
+        return None
+    middle_row = dataset.read(alpha + 1, window=Window(dataset.height // 2, 0, 1, dataset.width).ranges)
+    n_opaque = np.count_nonzero(middle_row == middle_row.max())
+    return alpha if 2 * n_opaque >= np.count_nonzero(middle_row) else None
 
 
 def raster_paths(paths: Iterable[PathLike]) -> list[Path]:
@@ -174,9 +184,9 @@ def _bands_of(dataset: Any, path: Path, stem: str, crs: Crs) -> list[Band]:
     ):
         raise InputError(f"The mosaic {path} refers to {listed(lost, 3)}, which cannot be found.")
     grid = Grid(crs or _crs_of(dataset), dataset.transform, *dataset.shape)
-    overviews = tuple(dataset.overviews(1))
-    source = FileSource(dataset.name, grid, dataset.block_shapes[0], files, overviews, None, dataset.driver == "GTiff")
-    indexes = sorted(set(range(dataset.count)) - {_alpha_of(dataset)})
+    overviews, is_geotiff, alpha = tuple(dataset.overviews(1)), dataset.driver == "GTiff", _alpha_of(dataset)
+    source = FileSource(dataset.name, grid, dataset.block_shapes[0], files, overviews, None, is_geotiff, alpha)
+    indexes = [i for i in range(dataset.count) if i != alpha]
     roles, descriptions, labels = [role.name for role in dataset.colorinterp], dataset.descriptions, _labels_of(dataset)
     bands = []
     for i in indexes:
