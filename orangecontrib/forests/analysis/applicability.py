@@ -127,25 +127,21 @@ class Applicability:
         return [index, index <= self.dissimilarity.threshold, out_of_range]
 
 
-def fit_applicability(
-    model: Model, data: Table | None = None, folds: Array | None = None, progress: Progress = silent
-) -> Applicability:
-    """For any model. A saved one needs its training `data` for the index; without, it tells only what is out of range.
-
-    `folds` says which training rows were held out together in validation. By default those are the table's groups.
-    """
+def fit_applicability(model: Model, data: Table | None = None, progress: Progress = silent) -> Applicability:
+    """For any model. Without its training `data`, a saved one has no index, and tells only what is out of range."""
     variables, table = variables_of(model), training_table(model) if data is None else data
     categorical = np.array([variable.is_discrete for variable in variables])
     if table is None:
         if (ranges := training_ranges(model)) is None:
             raise InputError("This model does not carry its training rows. Connect the training data.")
         return Applicability(variables, ranges, None)
-    table = rows_with_target(table) if table.domain.class_vars and folds is None else table
+    table = rows_with_target(table) if table.domain.class_vars else table
     require_memory(8 * len(table) * len(variables), "the dissimilarity index")
     x, weights = dense(read_variables(variables, table).x), _importances(model, part(progress, 0, 0.5))
-    groups = groups_of(table) if folds is None else folds
     return Applicability(
-        variables, Ranges.of(x, categorical), Dissimilarity(x, categorical, weights, groups, part(progress, 0.5, 1))
+        variables,
+        Ranges.of(x, categorical),
+        Dissimilarity(x, categorical, weights, groups_of(table), part(progress, 0.5, 1)),
     )
 
 

@@ -8,9 +8,10 @@ from Orange.data import ContinuousVariable, Variable
 from ..engine.coding import Array
 from ..engine.errors import InputError
 from ..engine.quantiles import conformal_quantiles
-from ..engine.work import Progress, nth_part, silent
+from ..engine.work import Progress, silent
 from ..learners import BoostedModel, EnsembleModel
 from ..learners.figures import COVERAGE_LEVELS
+from .cross_fitting import out_of_fold
 from .splits import FOLDS, Scheme, split
 
 FEWEST_RESIDUALS = 20
@@ -71,11 +72,6 @@ def cross_fit(model: BoostedModel, progress: Progress = silent) -> BoostedModel:
         raise InputError(f"Intervals need a numeric target, but '{model.target.name}' has classes.")
     if model.source is None:
         raise InputError("A saved boosted model has no rows to cross-fit on. Train it through Validate before saving.")
-    table, residuals = model.source.table, []
-    tests = split(table, Scheme(FOLDS)).tests
-    for number, rows in enumerate(tests):
-        twin = model.source.learner(
-            table[np.delete(np.arange(len(table)), rows)], nth_part(progress, number, len(tests))
-        )
-        residuals.append(model.source.training.y[rows] - twin.outputs(twin.read(table[rows]).x)[:, 0])
-    return with_residuals(model, np.concatenate(residuals))
+    table = model.source.table
+    outputs = out_of_fold(model.source.learner, table, split(table, Scheme(FOLDS)).tests, progress)
+    return with_residuals(model, model.source.training.y - outputs[:, 0])

@@ -1,6 +1,5 @@
 """Training on some rows and predicting the others, once for each split, with any Orange learner."""
 
-import copy
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,6 +14,7 @@ from ..engine.errors import InputError
 from ..engine.work import Progress, nth_part, stages
 from ..learners import EnsembleLearner, EnsembleModel, ForestModel
 from ..learners.matching import read_variables
+from .cross_fitting import train, without
 from .diagnostics import diagnose, score_name
 from .importance import score_falls
 from .intervals import tails
@@ -112,13 +112,7 @@ def run_splits(
     return Runs(table, learner, splits, runs)
 
 
-def train(learner: Learner, table: Table, progress: Progress) -> Model:
-    """On a copy of the learner, since other widgets may be using it."""
-    progress(0)
-    return copy.deepcopy(learner)(table, lambda share, *_message: progress(share))
-
-
 def _train_run(table: Table, learner: Learner, splits: Splits, number: int, progress: Progress) -> Model:
     if isinstance(learner, EnsembleLearner):  # runs differ in the model's own randomness too
         learner = learner.but(random_state=(learner.random_state + number) % 2**31)
-    return train(learner, table[np.delete(np.arange(len(table)), splits.tests[number])], progress)
+    return train(learner, without(table, splits.tests[number]), progress)

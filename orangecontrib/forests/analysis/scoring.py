@@ -11,9 +11,17 @@ from ..engine.errors import InputError, listed
 from ..engine.work import Progress, silent
 from ..learners import EnsembleModel, ForestModel
 from ..learners.figures import fingerprint
-from ..learners.matching import check_matches, columns_of, label_codes, match_names, read_variables, refuse_infinite
+from ..learners.matching import (
+    check_matches,
+    columns_of,
+    label_codes,
+    labels_in,
+    match_names,
+    read_variables,
+    refuse_infinite,
+)
 from ..learners.targets import as_engine_target, decided
-from .models import decisions_of, outputs_of, training_table, variables_of
+from .models import decisions_of, outputs_of, target_values, training_table, variables_of
 
 
 @dataclass(frozen=True)
@@ -28,6 +36,14 @@ class Scored:
     description: str  # says which rows these are
     saw_rows: bool = False  # whether the model trained on some of them
 
+    @classmethod
+    def of(cls, name: str, table: Table, rows: Array, outputs: Array, description: str) -> "Scored":
+        """Unseen rows of a table with one target, where the likeliest class is predicted."""
+        target = table.domain.class_var
+        classes, probabilities = (target.values, outputs) if target.is_discrete else ((), None)
+        actual = target_values(table)[rows, 0]
+        return cls(name, table, rows, classes, actual, decided(outputs, target), probabilities, description)
+
 
 def read_target(target: Variable, table: Table) -> tuple[Array, tuple[str, ...]]:
     """The table's values of a model's target, and the classes: the model's, then any new ones."""
@@ -39,19 +55,11 @@ def read_target(target: Variable, table: Table) -> tuple[Array, tuple[str, ...]]
     check_matches({target: column})
     if not target.is_discrete:
         return refuse_infinite(table.get_column(column).astype(np.float64)[:, None], [column])[:, 0], ()
-    values = table.get_column(column)
-    if column.is_string:
-        labels, values = np.unique(values.astype(str), return_inverse=True)
-        values = np.where(labels[values] == "", np.nan, values)
-    else:
-        labels = np.array(column.values, object)
-    codes, rows = (
-        label_codes(list(labels), target.values),
-        np.nan_to_num(values.astype(np.float64), nan=-1).astype(np.intp),
-    )
-    new = np.isnan(codes) & np.isin(np.arange(len(labels)), rows)
-    codes[new] = len(target.values) + np.arange(new.sum())
-    return np.append(codes, np.nan)[rows], (*target.values, *map(str, labels[new]))
+    places, labels = labels_in(table, column)
+    codes = label_codes(labels, target.values)
+    new = np.flatnonzero(np.isnan(codes) & np.isin(np.arange(len(labels)), places))
+    codes[new] = len(target.values) + np.arange(len(new))
+    return np.append(codes, np.nan)[places], (*target.values, *(labels[place] for place in new))
 
 
 @dataclass(frozen=True)

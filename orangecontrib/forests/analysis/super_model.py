@@ -12,13 +12,12 @@ from scipy.optimize import nnls
 
 from ..engine.coding import Array, Matrix, dense
 from ..engine.errors import InputError
-from ..engine.work import Cancelled, Progress, blocks, nth_part, part, silent
-from ..learners import EnsembleModel
+from ..engine.work import Cancelled, Progress, nth_part, part, silent, stages
 from ..learners.matching import MismatchError, read_variables, refuse_infinite
 from ..learners.tables import rows_with_target
 from ..learners.targets import decided
+from .cross_fitting import out_of_fold, outputs_for, train
 from .regions import Cut, best_members, find_regions, region_numbers
-from .runs import train
 from .splits import FOLDS, Scheme, split
 
 MEAN, WEIGHTS, REGIONS = "mean", "weights", "regions"
@@ -52,7 +51,7 @@ class _MembersModel(Model):
         if x.ndim != 2 or x.shape[1] != len(self.domain.attributes):
             raise MismatchError(f"The model needs {len(self.domain.attributes)} columns, but got {x.shape[-1]}.")
         table = Table.from_numpy(self._members_domain(), x, np.full(x.shape[0], np.nan))
-        return np.stack([_outputs(member, table) for member in self.members])
+        return np.stack([outputs_for(member, table) for member in self.members])
 
     def _members_domain(self) -> Domain:
         return self.domain
@@ -91,15 +90,6 @@ class DisagreementModel(_MembersModel):
 
     def predict(self, X: Matrix) -> Array:
         return disagreement(self.member_outputs(X))
-
-
-def _outputs(model: Model, table: Table) -> Array:
-    """Probabilities in the order of the table's classes, or one column of predictions."""
-    if isinstance(model, EnsembleModel) and model.target is table.domain.class_var:
-        return model.outputs(model.read(table).x)
-    if not len(table):
-        return np.empty((0, len(table.domain.class_var.values) if table.domain.has_discrete_class else 1))
-    return model(table, Model.Probs) if table.domain.has_discrete_class else np.reshape(model(table), (-1, 1))
 
 
 @dataclass(frozen=True)
@@ -191,32 +181,22 @@ class SuperLearner(Learner):
     def trial(self, data: Table, progress: Progress = silent, validate: bool = True) -> Trial:
         if reason := self.incompatibility_reason(data.domain):
             raise InputError(reason)
-        table, target = rows_with_target(data), data.domain.class_var
+        table = rows_with_target(data)
         refuse_infinite(table.X, table.domain.attributes)
         splits = split(table, Scheme(FOLDS, n_folds=self.n_folds, seed=self.seed)) if validate else None
         folds = [] if splits is None else splits.tests
         names = get_unique_names_duplicates([learner.name for learner in self.learners])
-        outputs = np.full((len(names), len(table), len(target.values) if target.is_discrete else 1), np.nan)
-        members = []
+        outputs, members = [], []
         for number, (name, learner) in enumerate(zip(names, self.learners, strict=True)):
-            report = nth_part(progress, number, len(names))
+            on_folds, on_all = stages(nth_part(progress, number, len(names)), [len(folds), 1])
             try:
-                members.append(_cross_fit(learner, table, folds, outputs[number], report))
+                outputs.append(out_of_fold(learner, table, folds, on_folds))
+                if folds and not np.isfinite(outputs[-1]).all():
+                    raise InputError("it has no prediction for some rows.")
+                members.append(train(learner, table, on_all))
             except (Cancelled, MemoryError):
                 raise
             except Exception as error:  # a learner of any origin may raise anything
                 raise InputError(f"The member '{name}' failed: {error or type(error).__name__}") from error
         description, warnings = ("", []) if splits is None else (splits.description, splits.warnings)
-        return Trial(table, names, members, folds, outputs, description, warnings)
-
-
-def _cross_fit(learner: Learner, table: Table, folds: list[Array], outputs: Array, progress: Progress) -> Model:
-    """Fill in the out-of-fold `outputs`, and return the model of all rows."""
-    for step, rows in enumerate(folds):
-        model = train(learner, table[np.delete(np.arange(len(table)), rows)], nth_part(progress, step, len(folds) + 1))
-        for some in blocks(len(rows), 10_000):
-            progress((step + 1) / (len(folds) + 1))
-            outputs[rows[some]] = _outputs(model, table[rows[some]])
-        if not np.isfinite(outputs[rows]).all():
-            raise InputError("it has no prediction for some rows.")
-    return train(learner, table, nth_part(progress, len(folds), len(folds) + 1))
+        return Trial(table, names, members, folds, np.stack(outputs), description, warnings)

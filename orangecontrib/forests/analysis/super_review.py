@@ -73,20 +73,9 @@ class Review:
         return with_metas(self.trial.table, [*columns, (ContinuousVariable(name), disagreement(self.trial.outputs))])
 
     def results(self) -> Results:
-        trial, target = self.trial, self.model.domain.class_var
-        rows = np.concatenate(trial.folds)
-        classes, description = target.values if target.is_discrete else (), f"Held-out rows of {trial.description}"
+        trial, rows = self.trial, np.concatenate(self.trial.folds)
         scored = [
-            Scored(
-                name,
-                trial.table,
-                rows,
-                classes,
-                trial.y[rows],
-                decided(each, target),
-                each if classes else None,
-                description,
-            )
+            Scored.of(name, trial.table, rows, each, f"Held-out rows of {trial.description}")
             for name, each in zip(self.names, self.outputs[:, rows], strict=True)
         ]
         return as_results(scored, [len(fold) for fold in trial.folds])

@@ -14,11 +14,12 @@ from ..engine.coding import Array, Matrix
 from ..engine.errors import InputError, listed
 from ..engine.forest import variables_per_split
 from ..engine.prediction import staged_predictions
-from ..engine.work import Cancelled, Progress, in_parallel, nth_part, silent, stages, thread_count
+from ..engine.work import Progress, in_stoppable_threads, nth_part, silent, stages, thread_count
 from ..learners import EnsembleLearner, EnsembleModel, ForestLearner
 from ..learners.learner import Prepared
 from ..learners.matching import preprocess, read_variables
 from ..learners.tables import rows_with_target
+from .cross_fitting import without
 from .metrics import class_metrics, confusion_counts, mean_auc, overall_metrics, ratio
 from .search_space import QUICK, ROBUST, Point, Space, points
 from .splits import FOLDS, Scheme, split
@@ -104,7 +105,7 @@ def tune(
 
     outer = split(table, replace(scheme, n_folds=min(5, len(table))))
     test = outer.tests[0]
-    choosing = table[np.delete(np.arange(len(table)), test)]
+    choosing = without(table, test)
     inner, seeds = split(choosing, scheme), range(N_SEEDS if method == ROBUST else 1)
     on_search, on_test, on_refit = stages(progress, [len(candidates) * len(seeds) * len(inner.tests) / 2, 2, 1])
 
@@ -160,26 +161,20 @@ def search(
     tasks = [(family, seed, fold) for family in families.values() for seed in seeds for fold in folds]
     # A forest keeps every core busy by itself. XGBoost does not, so its fits run side by side.
     side_by_side = 1 if isinstance(learner, ForestLearner) else thread_count(learner.n_jobs)
-    n_jobs, ended = max(1, thread_count(learner.n_jobs) // min(side_by_side, len(tasks))), threading.Event()
+    n_jobs = max(1, thread_count(learner.n_jobs) // min(side_by_side, len(tasks)))
 
-    def unless_ended(_share: float) -> None:
-        if ended.is_set():
-            raise Cancelled
-
-    def scores_of(task: tuple[list[Point], int, _Fold]) -> list[float]:
+    def scores_of(task: tuple[list[Point], int, _Fold], check: Progress) -> list[float]:
         family, seed, fold = task
         sizes = [point.get("n_estimators", learner.n_estimators) for point in family]
         own = {"n_estimators": max(sizes), "n_jobs": n_jobs, "random_state": (learner.draw_seed() + seed) % 2**31}
-        return [
-            measure(fold.y, outputs) for outputs in _outputs(learner.but(**family[0] | own), fold, unless_ended, sizes)
-        ]
+        return [measure(fold.y, outputs) for outputs in _outputs(learner.but(**family[0] | own), fold, check, sizes)]
 
     def unless_stopped(share: float) -> None:
         progress(share)
         if stop is not None and stop.is_set():
             raise _Stopped
 
-    with suppress(_Stopped), closing(in_parallel(scores_of, tasks, side_by_side, unless_stopped, ended.set)) as results:
+    with suppress(_Stopped), closing(in_stoppable_threads(scores_of, tasks, unless_stopped, side_by_side)) as results:
         for family in families.values():
             by_fold = np.ma.masked_invalid([[next(results) for _ in folds] for _ in seeds])
             scores = np.ma.filled(np.ma.median(by_fold.mean(axis=1), axis=0), np.nan)
@@ -191,7 +186,7 @@ class _Stopped(Exception):
 
 
 def _fold(table: Table, rows: Array, learner: EnsembleLearner) -> _Fold:
-    prepared, test = learner.prepare(table[np.delete(np.arange(len(table)), rows)]), table[rows]
+    prepared, test = learner.prepare(without(table, rows)), table[rows]
     x = preprocess(read_variables(prepared.variables, test).x, prepared.variables, prepared.domain)
     return _Fold(prepared, x, test.Y)
 

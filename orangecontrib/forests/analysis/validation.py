@@ -18,6 +18,7 @@ from ..learners import BoostedModel, EnsembleModel, ForestModel
 from ..learners.matching import read_variables
 from ..learners.tables import rows_with_target, value_ranges, with_metas
 from ..learners.targets import decisions
+from .cross_fitting import train
 from .diagnostics import diagnose, score_name
 from .frames import NO_YES, as_text
 from .intervals import bound_columns, coverage, tails, with_residuals
@@ -27,7 +28,7 @@ from .places import has_places
 from .predictions import Columns, prediction_columns, suffix_for
 from .ranges import range_table
 from .results import as_results
-from .runs import Runs, run_splits, train
+from .runs import Runs, run_splits
 from .scoring import Scored
 from .splits import BLOCKS, FOLDS, Scheme, Splits, split
 
@@ -234,17 +235,8 @@ def _informed(model: Model, runs: Runs, validation_x: Matrix | None) -> Model:
 
 def _results(runs: Runs) -> Results | None:
     """Orange's evaluation results hold one target."""
-    target = runs.table.domain.class_var
-    if target is None or not len(runs.rows):
+    if runs.table.domain.class_var is None or not len(runs.rows):
         return None
-    scored = Scored(
-        name=runs.learner.name,
-        table=runs.table,
-        rows=runs.rows,
-        classes=target.values if target.is_discrete else (),
-        actual=runs.y[runs.rows, 0],
-        predicted=runs.predicted[:, 0],
-        probabilities=runs.outputs if target.is_discrete else None,
-        description=f"{len(runs.rows):,} validation rows. {runs.splits.description}",
-    )
-    return as_results([scored], [len(run.rows) for run in runs.reported])
+    description = f"{len(runs.rows):,} validation rows. {runs.splits.description}"
+    scored = Scored.of(runs.learner.name, runs.table, runs.rows, runs.outputs, description)
+    return as_results([replace(scored, predicted=runs.predicted[:, 0])], [len(run.rows) for run in runs.reported])

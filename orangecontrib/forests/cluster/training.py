@@ -14,7 +14,6 @@ from ..learners import BoostedLearner, EnsembleLearner, EnsembleModel, ForestLea
 from ..learners.document import Contents
 from ..learners.figures import Figures
 from ..learners.model import from_contents
-from ..learners.targets import decided
 from .boosting import train_boosted
 from .coded import Coding, class_sizes, coded_blocks, usable_variables
 from .forest import train_forest
@@ -128,16 +127,9 @@ def _evaluation(model: EnsembleModel, unseen: Unseen) -> tuple[Scored, Confusion
         description = describe_out_of_bag(unseen.n_rows, int(model.figure("n_rows")))
     else:
         description = f"{unseen.n_rows:,} rows that were set aside for early stopping."
-    scored = Scored(
-        name=model.name,
-        table=Table.from_numpy(Domain([], target), np.empty((n_sampled, 0)), unseen.actual),
-        rows=np.arange(n_sampled),
-        classes=target.values if target.is_discrete else (),
-        actual=unseen.actual,
-        predicted=decided(unseen.outputs, target),
-        probabilities=unseen.outputs if target.is_discrete else None,
-        description=description if n_sampled == unseen.n_rows else f"A random {n_sampled:,} of {description}",
-    )
+    table = Table.from_numpy(Domain([], target), np.empty((n_sampled, 0)), unseen.actual)
+    of_sample = description if n_sampled == unseen.n_rows else f"A random {n_sampled:,} of {description}"
+    scored = Scored.of(model.name, table, np.arange(n_sampled), unseen.outputs, of_sample)
     return scored, Confusion(model.name, target.values, unseen.matrix, description) if target.is_discrete else None
 
 

@@ -151,16 +151,22 @@ def check_matches(matches: Mapping[Variable, Variable | None]) -> None:
             )
 
 
-def recode(table: Table, column: Variable, labels: Sequence[str]) -> tuple[Array, Array]:
-    """The column as indices into `labels`, and which rows have a label that is not among them."""
+def labels_in(table: Table, column: Variable) -> tuple[Array, list[str]]:
+    """For a column of categories or text: each row's place among the labels, or -1, and those labels."""
     values = table.get_column(column)
     if column.is_discrete:
-        codes, theirs = np.nan_to_num(values.astype(np.float64), nan=-1).astype(np.intp), column.values
+        places, labels = np.nan_to_num(values.astype(np.float64), nan=-1).astype(np.intp), column.values
     else:
-        codes, theirs = pd.factorize(np.where(values == "", np.nan, values))
-    codes[(codes < 0) | (codes >= len(theirs))] = -1
-    recoded = np.append(label_codes([str(label) for label in theirs], labels), np.nan)[codes]
-    return recoded, np.isnan(recoded) & (codes >= 0)
+        places, labels = pd.factorize(np.where(values == "", np.nan, values))
+    places[(places < 0) | (places >= len(labels))] = -1
+    return places, [str(label) for label in labels]
+
+
+def recode(table: Table, column: Variable, labels: Sequence[str]) -> tuple[Array, Array]:
+    """The column as indices into `labels`, and which rows have a label that is not among them."""
+    places, theirs = labels_in(table, column)
+    recoded = np.append(label_codes(theirs, labels), np.nan)[places]
+    return recoded, np.isnan(recoded) & (places >= 0)
 
 
 def label_codes(theirs: Sequence[str], labels: Sequence[str]) -> Array:
