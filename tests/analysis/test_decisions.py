@@ -5,6 +5,7 @@ import pytest
 from Orange.classification import LogisticRegressionLearner, NaiveBayesLearner, ThresholdLearner
 from Orange.data import Table
 from Orange.evaluation import TestOnTestData as OnTestData
+from sklearn.metrics import balanced_accuracy_score
 
 from orangecontrib.forests.analysis.confusion import Confusion
 from orangecontrib.forests.analysis.predictions import predict_table
@@ -13,7 +14,7 @@ from orangecontrib.forests.analysis.splits import Scheme
 from orangecontrib.forests.analysis.thresholds import held_out_threshold
 from orangecontrib.forests.analysis.validation import validate
 from orangecontrib.forests.engine import InputError
-from orangecontrib.forests.learners import ForestLearner
+from orangecontrib.forests.learners import BoostedLearner, ForestLearner
 from tests.support import table_of
 
 HEART = Table("heart_disease")
@@ -38,6 +39,33 @@ def test_rows_get_the_threshold_for_presence_that_a_map_gets():
     np.testing.assert_array_equal(labels == "presence", chances >= held_out_threshold(model).value)
     assert chances.max() < 0.5 and "presence" in labels
     assert "likelier class" in predict_table(NaiveBayesLearner()(table), table).warnings[0]
+
+
+@pytest.mark.parametrize("learner", [ForestLearner(50, min_samples_leaf=30), BoostedLearner(10, max_depth=2)])
+def test_validation_scores_presence_as_a_map_decides_it(learner):
+    random = np.random.default_rng(0)
+    x = random.random(2000)
+    table = table_of("seen", x=x, seen=np.where(random.random(2000) < 0.3 * x**4, "presence", "background"))
+    found = validate(table, learner, Scheme(share=0.5))
+    rows = found.results.row_indices
+    mapped = predict_table(found.model, table[rows]).table.get_column("prediction")
+    np.testing.assert_array_equal(found.results.predicted[0], mapped)
+    tss = found.diagnostics.loc["TSS", "Validation"]
+    assert tss == pytest.approx(balanced_accuracy_score(table.Y[rows], mapped, adjusted=True))
+    assert tss > 0.4  # it is 0.53 at best, and 0 for the likelier class
+    assert not found.warnings
+    assert "likelier class" in validate(table, NaiveBayesLearner()).warnings[0]
+
+
+def test_the_threshold_of_boosting_is_on_the_scale_of_its_weighted_probabilities():
+    random = np.random.default_rng(0)
+    x = random.random(2000)
+    present = random.random(2000) < 0.2 * x**2
+    table = table_of("seen", x=x, seen=np.where(present, "presence", "background"))
+    with table.unlocked_reference():
+        table.W = np.where(present, (~present).sum() / present.sum(), 1)
+    # The best threshold is the prevalence, which these weights make a half.
+    assert held_out_threshold(BoostedLearner(20, max_depth=1)(table)).value == pytest.approx(0.5, abs=0.15)
 
 
 def test_validation_follows_a_models_own_threshold():

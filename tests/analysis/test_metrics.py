@@ -41,7 +41,7 @@ def test_the_best_threshold_reaches_the_highest_tss(seed):
     positive = np.arange(80) % 3 == 0
     scores = np.round(random.random(80) * 0.7 + 0.3 * positive, 1)
     false_alarms, hits, _ = reference.roc_curve(positive, scores)
-    counts = metrics.confusion_counts(positive, scores > metrics.best_threshold(positive, scores), 2)
+    counts = metrics.confusion_counts(positive, scores > metrics.midway_threshold(positive, scores), 2)
     assert metrics.true_skill(counts) == pytest.approx((hits - false_alarms).max())
 
 

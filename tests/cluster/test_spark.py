@@ -45,8 +45,8 @@ from orangecontrib.forests.widgets.owimportance import OWImportance
 from orangecontrib.forests.widgets.owsparkdata import OWSparkData
 from orangecontrib.forests.widgets.owsparkpredict import OWSparkPredict
 from orangecontrib.forests.widgets.owsparktrain import OWSparkTrain
-from tests.geo.support import at, features_of, read_raster, write_raster
-from tests.support import real
+from tests.geo.support import at, features_of, labels_of, read_raster, write_raster
+from tests.support import real, table_of
 from tests.widgets.base import WidgetCase
 
 LOCAL = Connection("local[2]")
@@ -238,6 +238,29 @@ def test_prediction_writes_what_predict_adds(data, forest, tmp_path):
         predict_to_parquet(forest.model, tmp_path / "new.csv", tmp_path / "out", LOCAL)
     assert len(pd.read_parquet(tmp_path / "out")) == 500
     assert sorted(path.name for path in tmp_path.iterdir()) == ["new.csv", "new.parquet", "out"]
+
+
+def test_boosted_presence_gets_the_threshold_that_predict_gives_it(tmp_path):
+    random = np.random.default_rng(0)
+    warmth = random.random(600)
+    seen = np.where(random.random(600) < 0.3 * warmth**2, "presence", "background")
+    table = table_of("seen", warmth=warmth, seen=seen)
+    model = BoostedLearner(n_estimators=10, max_depth=2)(table)
+    pd.DataFrame({"warmth": warmth}).to_parquet(tmp_path / "new.parquet")
+    predict_to_parquet(model, tmp_path / "new.parquet", tmp_path / "out", LOCAL)
+    expected = labels_of(predict_table(model, table).table, "prediction")
+    assert expected.count("presence") > 100
+    assert pd.read_parquet(tmp_path / "out")["prediction"].tolist() == expected
+    model.save(tmp_path / "seen.forest")
+    written = predict_to_parquet(
+        load_model(tmp_path / "seen.forest"), tmp_path / "new.parquet", tmp_path / "out", LOCAL
+    )
+    assert "likelier class" in written.warnings[0]
+
+
+def test_the_cells_of_polygons_come_with_a_warning(tmp_path):
+    plots(50).assign(polygon_no=np.arange(50) // 10).to_parquet(tmp_path / "cells.parquet")
+    assert "'polygon_no'" in open_table(tmp_path / "cells.parquet", "noise", LOCAL).remarks().warnings[-1]
 
 
 def test_a_file_as_people_save_it_reads_like_the_clean_one(tmp_path):

@@ -14,7 +14,7 @@ from ..engine.errors import InputError
 from ..engine.work import Progress, silent
 from ..learners import ForestModel
 from ..learners.tables import with_metas
-from .metrics import auc, best_threshold, class_metrics, confusion_counts, overall_metrics, ratio, true_skill
+from .metrics import auc, class_metrics, confusion_counts, midway_threshold, overall_metrics, ratio, true_skill
 from .models import training_table
 from .scoring import Scored, describe_out_of_bag, score_data, score_out_of_bag
 
@@ -45,7 +45,7 @@ class Confusion:
         return self.scored.actual == positive, self.scored.probabilities[:, positive]
 
     def best_threshold(self, positive: int) -> float:
-        return best_threshold(*self._chances(positive))
+        return midway_threshold(*self._chances(positive))
 
     def at_threshold(self, positive: int, threshold: float) -> "Confusion":
         """Predict the class `positive` wherever its probability is above the threshold."""

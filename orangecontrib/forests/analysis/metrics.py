@@ -69,7 +69,7 @@ def mean_auc(actual: Array, probabilities: Array) -> float:
     return float(np.mean([auc(actual == label, probabilities[:, int(label)]) for label in np.unique(actual)]))
 
 
-def best_threshold(is_positive: Array, scores: Array) -> float:
+def midway_threshold(is_positive: Array, scores: Array) -> float:
     """The threshold with the highest TSS, midway between two scores. Rows above it are positive."""
     if is_positive.all() or not is_positive.any():
         return 0.5

@@ -1,5 +1,7 @@
 """One way to ask any Orange model for its variables, its predictions and its training rows."""
 
+from typing import NamedTuple
+
 import numpy as np
 from Orange.base import Model
 from Orange.data import Domain, Table, Variable
@@ -8,6 +10,17 @@ from ..engine.coding import Array, Matrix, dense
 from ..engine.work import Progress, blocks, silent
 from ..learners import EnsembleModel
 from ..learners.targets import decisions
+
+
+class Cutoff(NamedTuple):
+    """Of two classes, `positive` is predicted from the probability `least`."""
+
+    positive: int
+    least: float
+
+    def decide(self, chances: Array) -> Array:
+        """From the probabilities of `positive`."""
+        return np.where(chances >= self.least, self.positive, 1.0 - self.positive)
 
 
 def variables_of(model: Model) -> tuple[Variable, ...]:
@@ -27,8 +40,10 @@ def outputs_of(model: Model, x: Matrix, progress: Progress = silent) -> Array:
     return np.concatenate(parts)
 
 
-def decisions_of(model: Model, x: Matrix, outputs: Array) -> Array:
+def decisions_of(model: Model, x: Matrix, outputs: Array, cutoff: Cutoff | None = None) -> Array:
     """Rows by targets. Another add-on's model may decide by a threshold, and not by the highest probability."""
+    if cutoff is not None:
+        return cutoff.decide(outputs[:, [cutoff.positive]])
     if isinstance(model, EnsembleModel) or not model.domain.has_discrete_class or not len(outputs):
         return decisions(outputs, model.domain.class_vars)
     return model(Table.from_numpy(Domain(variables_of(model)), x)).astype(np.float64)[:, None]

@@ -22,7 +22,7 @@ from .intervals import bound_columns, calibration_coverage, coverage, tails
 from .models import decisions_of, outputs_of, training_table, variables_of
 from .ranges import out_of_range_column, range_table, training_ranges, with_new_categories
 from .scoring import read_target
-from .thresholds import threshold_for
+from .thresholds import cutoff_for_rows
 
 Columns = list[tuple[Variable, Array]]
 
@@ -76,16 +76,8 @@ def predict_table(
         raise InputError("The data has no rows.")
     reading = read_variables(variables_of(model), table, chosen)
     outputs = outputs_of(model, reading.x, part(progress, 0, 0.25))
-    predicted, warnings = decisions_of(model, reading.x, outputs), []
-    try:
-        cut, notes = threshold_for(model, threshold, None, part(progress, 0.25, 0.3))
-    except InputError as refusal:
-        if threshold is not None:
-            raise
-        cut, notes, warnings = None, [], [f"Presence is predicted only where it is the likelier class. {refusal}"]
-    if cut is not None:
-        positive, least = cut
-        predicted[:, 0] = np.where(outputs[:, positive] >= least, positive, 1 - positive)
+    cutoff, notes, warnings = cutoff_for_rows(model, threshold, part(progress, 0.25, 0.3))
+    predicted = decisions_of(model, reading.x, outputs, cutoff)
     columns = prediction_columns(outputs, predicted, model.domain.class_vars, all_probabilities)
     if level is not None:
         if not isinstance(model, EnsembleModel):

@@ -18,8 +18,9 @@ from .cross_fitting import train, without
 from .diagnostics import diagnose, score_name
 from .importance import score_falls
 from .intervals import tails
-from .models import decisions_of, outputs_of, target_values, variables_of
+from .models import Cutoff, decisions_of, outputs_of, target_values, variables_of
 from .splits import Splits
+from .thresholds import cutoff_for_rows
 
 _KEPT_MODELS = 5  # of more runs, one of ours is trained again when it is wanted
 
@@ -29,6 +30,7 @@ class Run:
     rows: Array  # those that validate
     outputs: Array
     predicted: Array  # rows by targets
+    cutoff: Cutoff | None  # for presence: the model's own, from its training rows
     bounds: Array | None  # a forest's intervals, if asked for
     importances: dict[str, float]  # by permutation, if asked for
     model: Model | None
@@ -96,7 +98,8 @@ def run_splits(
         model, bounds, importances = _train_run(table, learner, splits, number, training), None, {}
         test = table[rows]
         x = read_variables(variables_of(model), test).x
-        outputs = outputs_of(model, x, predicting)
+        outputs, cutoff = outputs_of(model, x, predicting), cutoff_for_rows(model, None, predicting)[0]
+        predicted = decisions_of(model, x, outputs, cutoff)
         if level is not None and isinstance(model, ForestModel):
             with suppress(InputError):
                 bounds = model.quantiles(x, tails(level), predicting)
@@ -106,9 +109,7 @@ def run_splits(
                 falls = score_falls(model, x, y, alone, 2, predicting).mean(axis=0)
                 importances = {variable.name: fall for variable, fall in zip(model.variables, falls, strict=True)}
         is_kept = len(splits.tests) <= _KEPT_MODELS or not isinstance(model, EnsembleModel)
-        runs.append(
-            Run(rows, outputs, decisions_of(model, x, outputs), bounds, importances, model if is_kept else None)
-        )
+        runs.append(Run(rows, outputs, predicted, cutoff, bounds, importances, model if is_kept else None))
     return Runs(table, learner, splits, runs)
 
 

@@ -1,19 +1,19 @@
 """From which probability the one of two classes is predicted."""
 
 import numpy as np
-from Orange.base import Model
-from Orange.data import DiscreteVariable, Domain, Table
-from sklearn.model_selection import StratifiedGroupKFold
+from Orange.base import Learner, Model
+from Orange.data import Domain, Table
 
-from ..engine.coding import Array
 from ..engine.errors import InputError
-from ..engine.work import Progress, nth_part, silent
+from ..engine.work import Progress, silent
 from ..learners.learner import BoostedLearner, ForestLearner
 from ..learners.matching import read_variables
 from ..learners.model import EnsembleModel, ForestModel
-from ..learners.presence import BACKGROUND, PRESENCE, Threshold, best_threshold, presence_class
+from ..learners.presence import Threshold, best_threshold, presence_class
 from ..learners.tables import groups_of, rows_with_target
-from .models import training_table
+from .cross_fitting import out_of_fold
+from .models import Cutoff, training_table
+from .splits import k_folds
 
 _FOLDS = 5
 
@@ -22,19 +22,31 @@ def has_two_classes(model: Model) -> bool:
     return model.domain.has_discrete_class and len(model.domain.class_var.values) == 2
 
 
-def threshold_for(
+def cutoff_for(
     model: Model, given: float | None, training: Table | None, progress: Progress
-) -> tuple[tuple[int, float] | None, list[str]]:
-    """The class and its threshold, if there is one, and notes. Presence gets one even if none is given."""
+) -> tuple[Cutoff | None, list[str]]:
+    """The cutoff, if there is one, and notes. Presence gets one even if none is given."""
     presence = presence_class(model)
     if given is not None:
         if not has_two_classes(model) or not 0 <= given <= 1:
             raise InputError("A threshold is a probability from 0 to 1, for a target with two classes.")
-        return (1 if presence is None else presence, given), []
+        return Cutoff(1 if presence is None else presence, given), []
     if presence is None:
         return None, []
     found = held_out_threshold(model, training, progress)
-    return (presence, found.value), [found.describe()]
+    return Cutoff(presence, found.value), [found.describe()]
+
+
+def cutoff_for_rows(
+    model: Model, given: float | None, progress: Progress
+) -> tuple[Cutoff | None, list[str], list[str]]:
+    """As `cutoff_for`, with warnings too: rows are still worth predicting if presence can be given no threshold."""
+    try:
+        return *cutoff_for(model, given, None, progress), []
+    except InputError as refusal:
+        if given is not None:
+            raise
+        return None, [], [f"Presence is predicted only where it is the likelier class. {refusal}"]
 
 
 def held_out_threshold(model: Model, data: Table | None = None, progress: Progress = silent) -> Threshold:
@@ -48,23 +60,19 @@ def held_out_threshold(model: Model, data: Table | None = None, progress: Progre
             "This model has no held-out predictions to take a threshold for presence from. Set the threshold."
         )
     table = rows_with_target(table)
-    present = read_variables([model.target], table).x[:, 0] == presence
-    return best_threshold(present, _cross_validated(model, table, present, progress))
-
-
-def _cross_validated(model: EnsembleModel, table: Table, present: Array, progress: Progress) -> Array:
-    learner = (ForestLearner if isinstance(model, ForestModel) else BoostedLearner)(**model.params)
-    x, groups, scores = model.read(table).x, groups_of(table), np.empty(len(table))
-    groups = np.arange(len(table)) if groups is None else groups
-    if min(len(np.unique(groups[present])), len(np.unique(groups[~present]))) < _FOLDS:
+    y, groups = read_variables([model.target], table).x[:, 0], groups_of(table)
+    units = np.arange(len(y)) if groups is None else groups
+    if min(len(np.unique(units[y == presence])), len(np.unique(units[y != presence]))) < _FOLDS:
         raise InputError(
             f"A threshold needs at least {_FOLDS} presences and as many background points. Set it instead."
         )
-    rows = Table.from_numpy(
-        Domain(model.variables, DiscreteVariable(model.target.name, [BACKGROUND, PRESENCE])), x, present
-    )
-    folds = StratifiedGroupKFold(_FOLDS, shuffle=True, random_state=0).split(x, present, groups)
-    for done, (train, test) in enumerate(folds):
-        fold_model = learner(rows[train], nth_part(progress, done, _FOLDS))
-        scores[test] = fold_model.outputs(fold_model.read(rows[test]).x)[:, 1]
-    return scores
+    rows = Table.from_numpy(Domain(model.variables, model.target), model.read(table).x, y, W=table.W)
+    folds = k_folds(y, True, groups, _FOLDS, seed=0)
+    tests = [np.flatnonzero(folds == fold) for fold in np.unique(folds)]
+    return best_threshold(y == presence, out_of_fold(_learner_of(model), rows, tests, progress)[:, presence])
+
+
+def _learner_of(model: EnsembleModel) -> Learner:
+    if model.source is not None:
+        return model.source.learner
+    return (ForestLearner if isinstance(model, ForestModel) else BoostedLearner)(**model.params)

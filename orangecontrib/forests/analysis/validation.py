@@ -16,8 +16,8 @@ from ..engine.quantiles import conformal_quantiles
 from ..engine.work import Progress, silent, stages
 from ..learners import BoostedModel, EnsembleModel, ForestModel
 from ..learners.matching import read_variables
+from ..learners.presence import presence_class
 from ..learners.tables import rows_with_target, value_ranges, with_metas
-from ..learners.targets import decisions
 from .cross_fitting import train
 from .diagnostics import diagnose, score_name
 from .frames import NO_YES, as_text
@@ -94,6 +94,8 @@ def validate(
         except InputError as refusal:
             warnings.append(f"There are no intervals. {refusal}")
 
+    if presence_class(model) is not None and any(run.cutoff is None for run in runs.each):
+        warnings.append("There is no threshold for presence, so it is predicted only where it is the likelier class.")
     sent = train(learner, table, on_refit) if refit and len(held) else model
     plotted = runs.rows if len(held) else np.arange(len(table))
     measures = pd.Index(dict.fromkeys(name for column in columns.values() for name in column), name="Measure")
@@ -153,14 +155,14 @@ def _on_training_rows(
 ) -> tuple[dict[str, dict[str, float]], Array, Array]:
     """The figures, and every row's outputs and predictions: out of bag wherever there are such."""
     rows, targets = _trained_rows(runs), runs.table.domain.class_vars
-    outputs = outputs_of(model, x, progress)
-    predicted = decisions_of(model, x, outputs)
+    outputs, cutoff = outputs_of(model, x, progress), runs.each[runs.median].cutoff
+    predicted = decisions_of(model, x, outputs, cutoff)
     columns = {TRAINING: diagnose(runs.y[rows], outputs[rows], predicted[rows], targets)}
     if _has_out_of_bag(model, runs):
         found = model.out_of_bag(progress)
-        columns[OUT_OF_BAG] = diagnose(runs.y[rows], found.predictions, decisions(found.predictions, targets), targets)
         outputs[rows[found.covered]] = found.predictions[found.covered]
-        predicted = decisions(outputs, targets)
+        predicted = decisions_of(model, x, outputs, cutoff)
+        columns[OUT_OF_BAG] = diagnose(runs.y[rows], found.predictions, predicted[rows], targets)
     return columns, outputs, predicted
 
 

@@ -12,6 +12,7 @@ from Orange.data import DiscreteVariable, Domain, Table, Variable
 from Orange.data.pandas_compat import table_from_frame
 
 from ..analysis.predictions import predict_table
+from ..analysis.thresholds import cutoff_for_rows
 from ..engine.coding import Array
 from ..engine.errors import InputError, listed
 from ..engine.work import Progress, part, silent
@@ -51,6 +52,7 @@ class _Predictor:
     inputs: dict[Variable, str]  # the column for each
     probabilities: bool
     interval: float | None
+    threshold: float | None
 
     def table_of(self, x: Array, foreign: Mapping[int, Array]) -> Table:
         """New labels become one further category, which the model then counts as it would anywhere."""
@@ -62,7 +64,7 @@ class _Predictor:
         return Table.from_numpy(Domain(variables), x)
 
     def added(self, table: Table) -> list[tuple[Variable, Array]]:
-        found = predict_table(self.model, table, None, self.probabilities, self.interval)
+        found = predict_table(self.model, table, None, self.probabilities, self.interval, threshold=self.threshold)
         return [(variable, found.table.get_column(variable).astype(np.float64)) for variable in found.added]
 
     def __call__(self, batch: Batch) -> tuple[list[Any], Array]:
@@ -105,7 +107,9 @@ def predict_to_parquet(
     source = data.source if isinstance(data, SparkTable) else data
     source = source if isinstance(source, Source) else open_source(source, connection, None, part(progress, 0, 0))
     source, inputs = _matched(model, source, chosen or {})
-    predictor = _Predictor(model, source.reader, inputs, probabilities, interval)
+    # The threshold for presence may need the training rows, which the executors do not get.
+    cutoff, notes, warnings = cutoff_for_rows(model, None, part(progress, 0, 0))
+    predictor = _Predictor(model, source.reader, inputs, probabilities, interval, cutoff.least if cutoff else None)
     # One row shows which columns there will be, and whatever would be refused on every worker.
     added = [variable for variable, _ in predictor.added(predictor.table_of(np.zeros((1, len(inputs))), {}))]
     path = full_path(path)
@@ -138,7 +142,9 @@ def predict_to_parquet(
     n_rows, n_outside, *n_new = totals.value
     unseen = model.describe_unseen({place: np.array(count) for place, count in enumerate(n_new) if count})
     outside = f"Rows outside the training range, or with a new category: {n_outside:,} of {n_rows:,}."
-    return Written(without_password(path), int(n_rows), first_rows, [unseen] * bool(unseen), [outside])
+    return Written(
+        without_password(path), int(n_rows), first_rows, warnings + [unseen] * bool(unseen), [*notes, outside]
+    )
 
 
 def portable(model: EnsembleModel) -> EnsembleModel:

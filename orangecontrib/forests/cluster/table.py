@@ -12,6 +12,7 @@ from ..analysis.frames import as_text
 from ..engine.coding import Array
 from ..engine.errors import InputError
 from ..engine.work import Progress, part, silent
+from ..geo.features import POLYGON_COLUMN
 from ..geo.fields import is_bookkeeping
 from ..learners.files import PathLike
 from ..learners.labels import MOST_CATEGORIES, in_order, is_free_text
@@ -86,7 +87,12 @@ class SparkTable:
     def remarks(self) -> Remarks:
         labels = {self.domain[name]: list(found.counts) for name, found in self.survey.labels.items()}
         shares = {variable: self.commonest_share(variable) for variable in self.domain.attributes}
-        return remarks_on(labels, shares, self.n_rows - self.n_labelled)
+        found = remarks_on(labels, shares, self.n_rows - self.n_labelled)
+        if POLYGON_COLUMN in self.source.kinds:
+            found.warnings.append(
+                f"Spark cannot keep the rows of one '{POLYGON_COLUMN}' together, so held-out figures will be too good."
+            )
+        return found
 
     def sample(self, size: int = 1000, progress: Progress = silent) -> Table:
         """Random rows from the whole table, the same each time."""

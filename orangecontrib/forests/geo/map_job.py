@@ -11,7 +11,7 @@ from Orange.base import Model
 from Orange.data import Domain, Table, Variable
 
 from ..analysis.applicability import Applicability
-from ..analysis.models import variables_of
+from ..analysis.models import Cutoff, variables_of
 from ..engine.coding import Array, dense
 from ..engine.voting import winners
 from ..engine.work import Progress, blocks, silent
@@ -47,8 +47,7 @@ class MapJob:
     products: Sequence[Product]
     levels: Sequence[float] = ()
     probabilities: bool = False
-    #: A class, and the probability from which it is predicted in a model of two classes.
-    threshold: tuple[int, float] | None = None
+    cutoff: Cutoff | None = None
     applicability: Applicability | None = None
     area: Array | None = None  # polygons in the grid's columns and rows
 
@@ -116,7 +115,7 @@ class MapJob:
         if (
             isinstance(model, ForestModel)
             and model.domain.has_discrete_class
-            and not (self.probabilities or self.threshold)
+            and not (self.probabilities or self.cutoff)
         ):
             predictions, probabilities = (
                 [winners(model.packed, model.preprocess(x), model.n_jobs, check)],
@@ -124,9 +123,8 @@ class MapJob:
             )
         else:
             predictions, probabilities = _outputs(model, x, check)
-        if self.threshold is not None:
-            which, least = self.threshold
-            predictions = [np.where(probabilities[which] >= least, which, 1 - which)]
+        if self.cutoff is not None:
+            predictions = [self.cutoff.decide(probabilities[self.cutoff.positive])]
         yield predictions
         if self.levels:
             yield from model.quantiles(x, self.levels, check).reshape(len(x), -1, len(self.levels)).transpose(2, 1, 0)

@@ -17,7 +17,7 @@ from Orange.data import ContinuousVariable, DiscreteVariable, Table, Variable
 from ..analysis.applicability import Applicability, fit_applicability
 from ..analysis.intervals import quantile_name, tails
 from ..analysis.ranges import IN_RANGE
-from ..analysis.thresholds import threshold_for
+from ..analysis.thresholds import cutoff_for
 from ..engine.coding import Array
 from ..engine.errors import InputError, listed
 from ..engine.work import Progress, in_stoppable_threads, part, silent, thread_count
@@ -83,7 +83,7 @@ def predict_map(
 
     levels = _levels(model, interval, part(progress, 0, 0.02))
     trust = fit_applicability(model, training, progress=part(progress, 0.02, 0.04)) if applicability else None
-    cut, notes = threshold_for(model, threshold, training, part(progress, 0.04, 0.05))
+    cutoff, notes = cutoff_for(model, threshold, training, part(progress, 0.04, 0.05))
     probabilities = (probabilities or presence_class(model) is not None) and any(
         v.is_discrete for v in model.domain.class_vars
     )
@@ -97,7 +97,7 @@ def predict_map(
         _products(model, levels, probabilities, trust),
         levels,
         probabilities,
-        cut,
+        cutoff,
         trust,
         polygons,
     )
