@@ -4,14 +4,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from Orange.classification import LogisticRegressionLearner
 from Orange.data import ContinuousVariable, StringVariable, Table
-from Orange.evaluation import CA, R2
+from Orange.evaluation import CA, R2, CrossValidation
 from sklearn.metrics import r2_score
 
 from benchmarks.data import halves, load
+from orangecontrib.forests.analysis.confusion import confusion_of
 from orangecontrib.forests.analysis.importance import OVER_RUNS, importance
 from orangecontrib.forests.analysis.intervals import cross_fit
 from orangecontrib.forests.analysis.places import places_of
 from orangecontrib.forests.analysis.predictions import predict_table
+from orangecontrib.forests.analysis.results import from_results
 from orangecontrib.forests.analysis.splits import BLOCKS, FOLDS, GROUPS, Scheme, k_folds, split
 from orangecontrib.forests.analysis.validation import validate
 from orangecontrib.forests.engine import InputError
@@ -189,3 +191,22 @@ def test_predictions_flag_the_variable_responsible():
     assert rows["out_of_range"].tolist() == ["(none)", "size", "kind", "(none)"]
     assert found.ranges["Prediction overlap (%)"].tolist() == pytest.approx([100 * 34 / 95, 100 * 2 / 3])
     assert "1 in 'kind'" in found.warnings[0]
+
+
+def test_rows_that_other_widgets_part_from_their_polygon_are_not_taken_for_new_ones():
+    def cells():
+        """The class is noise, which a polygon's cells give away to each other."""
+        random, polygons = np.random.default_rng(0), np.arange(400) // 10
+        table = table_of("y", x=polygons + random.random(400) / 2, y=random.choice(["a", "b"], 40)[polygons])
+        table = with_metas(table, [(ContinuousVariable("polygon"), polygons)])
+        table.attributes[GROUP_KEY] = "polygon"
+        return table
+
+    table, learner = cells(), ForestLearner(10)
+    (scored,) = from_results(CrossValidation(k=5, store_data=True, store_models=True)(table, [learner]))
+    assert np.mean(scored.actual == scored.predicted) > 0.9
+    assert "400 share a polygon" in scored.description
+    model = learner(table[:200:2])
+    assert "100 share a polygon" in confusion_of(model, table[1::2]).description
+    for others in (table[200:], cells()[1::2]):  # the second might be another file, with the same numbers
+        assert confusion_of(model, others).description == "200 rows of the connected data."

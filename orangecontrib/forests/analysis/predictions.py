@@ -19,9 +19,9 @@ from ..learners.targets import by_target
 from .applicability import fit_applicability
 from .frames import NO_YES
 from .intervals import bound_columns, calibration_coverage, coverage, tails
-from .models import decisions_of, outputs_of, training_table, variables_of
+from .models import decisions_of, outputs_of, variables_of
 from .ranges import out_of_range_column, range_table, training_ranges, with_new_categories
-from .scoring import read_target
+from .scoring import read_target, seen_in_training
 from .thresholds import cutoff_for_rows
 
 Columns = list[tuple[Variable, Array]]
@@ -117,8 +117,8 @@ def predict_table(
 def _coverage_here(model: EnsembleModel, table: Table, bounds: Array, level: float) -> str:
     """If the table has the target, on its rows that the model did not train on."""
     with suppress(InputError):
-        observed, trained = read_target(model.target, table)[0], training_table(model)
-        unseen = ~np.isnan(observed) & (trained is None or ~np.isin(table.ids, trained.ids))
+        observed = read_target(model.target, table)[0]
+        unseen = ~np.isnan(observed) & ~seen_in_training(model, table)[1]
         is_training_table = (~np.isnan(observed)).sum() == model.figure("n_rows")
         if unseen.sum() >= 20 and not is_training_table:
             share = coverage(bounds[unseen], observed[unseen])

@@ -11,7 +11,7 @@ from Orange.evaluation import Results
 from ..engine.coding import Array, dense
 from ..engine.errors import InputError
 from .models import training_table
-from .scoring import Scored, score_data, which_rows
+from .scoring import Scored, score_data, seen_in_training, which_rows
 
 
 def as_results(scored: Sequence[Scored], fold_sizes: Sequence[int] | None = None) -> Results:
@@ -80,17 +80,15 @@ def _describe_results(results: Results, learner: int, row_indices: Array, known:
     models = (
         [] if results.models is None or results.data is None else list(np.asarray(results.models, object)[:, learner])
     )
-    tables = [None if model is None else training_table(model) for model in models]
+    have_rows = all(model is not None and training_table(model) is not None for model in models)
     in_folds = f" in {len(folds):,} folds or runs" if len(folds) > 1 else ""
     held_out = f"{n_rows:,} test rows{in_folds}, not used in training"
-    if len(tables) != len(folds) or any(table is None for table in tables):
+    if len(models) != len(folds) or not have_rows:
         if in_folds:
             return f"{held_out}.", False
         return f"{n_rows:,} rows of the evaluation results, which do not say whether the model trained on them.", False
-    ids = results.data.ids[row_indices]
-    n_trained = sum(
-        int((np.isin(ids[fold], table.ids) & known[fold]).sum())
-        for fold, table in zip(folds, tables, strict=True)
-        if table is not None
-    )
-    return which_rows(n_rows, n_trained, held_out), n_trained > 0
+    n_trained, n_related = sum(
+        np.array([seen[row_indices[fold][known[fold]]].sum() for seen in seen_in_training(model, results.data)])
+        for fold, model in zip(folds, models, strict=True)
+    ).tolist()
+    return which_rows(n_rows, n_trained, n_related, held_out), n_trained > 0

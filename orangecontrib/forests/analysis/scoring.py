@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from Orange.base import Model
 from Orange.data import Table, Variable
 
@@ -20,6 +21,7 @@ from ..learners.matching import (
     read_variables,
     refuse_infinite,
 )
+from ..learners.tables import group_column
 from ..learners.targets import as_engine_target, decided
 from .models import decisions_of, outputs_of, target_values, training_table, variables_of
 
@@ -84,24 +86,39 @@ def read_labelled(model: Model, table: Table) -> Labelled:
     x = read_variables(variables_of(model), table).x
     x, y = (x, y) if len(rows) == len(y) else (x[rows], y[rows])
 
-    trained = training_table(model)
-    n_trained = 0 if trained is None else int(np.isin(table.ids[rows], trained.ids).sum())
+    n_trained, n_related = (int(each[rows].sum()) for each in seen_in_training(model, table))
     # The same file, read again, has new row ids.
     if not n_trained and isinstance(model, EnsembleModel) and model.has("fingerprint"):
         n_trained = len(rows) * np.array_equal(
             model.figure("fingerprint"), fingerprint(x, as_engine_target(y, targets)[0])
         )
-    description = which_rows(len(rows), n_trained, f"{len(rows):,} rows of the connected data")
+    description = which_rows(len(rows), n_trained, n_related, f"{len(rows):,} rows of the connected data")
     if len(rows) < len(table):
         description += f" Rows with no target are left out: {len(table) - len(rows):,}."
     return Labelled(rows, x, y, classes[0], n_trained, description)
 
 
-def which_rows(n_rows: int, n_trained: int, otherwise: str) -> str:
+def seen_in_training(model: Model, table: Table) -> tuple[Array, Array]:
+    """For each row: whether the model is known to have trained on it, and on any row of its group."""
+    trained, column = training_table(model), group_column(table)
+    is_trained = np.isin(table.ids, () if trained is None else trained.ids)
+    # Another file's polygons are numbered from 1 too, so the column must be the very same.
+    if trained is None or column is None or column is not group_column(trained):
+        return is_trained, is_trained
+    groups = pd.Series(trained.get_column(column)).dropna()
+    return is_trained, is_trained | pd.Series(table.get_column(column)).isin(groups[groups != ""]).to_numpy()
+
+
+def which_rows(n_rows: int, n_trained: int, n_related: int, otherwise: str) -> str:
     if n_trained == n_rows:
         return f"{n_rows:,} training rows. The model has seen them, so the figures are better than on new data."
     if n_trained:
         return f"{n_rows:,} rows, of which {n_trained:,} are training rows. The figures are better than on new data."
+    if n_related:
+        return (
+            f"{n_rows:,} rows, of which {n_related:,} share a polygon or group with training rows. "
+            "The figures are better than on new data. Validate keeps such rows together."
+        )
     return f"{otherwise}."
 
 
