@@ -1,6 +1,7 @@
 """Where rows are, for validation in spatial blocks."""
 
 import math
+import re
 
 import numpy as np
 from Orange.data import Domain, Table, Variable
@@ -9,25 +10,33 @@ from scipy.spatial.distance import pdist
 from ..engine.coding import Array
 from ..engine.errors import InputError
 from ..engine.training import number_groups
-from ..learners.matching import columns_of, folded
+from ..learners.matching import columns_of
 
-_EARTH_RADIUS = 6_371_008.8
-_DEGREES = (
+EARTH_RADIUS = 6_371_008.8
+#: The key in `Table.attributes` that names the meta with the shapes, as the orange-gis add-on has it.
+GEOMETRY_KEY = "orange_gis_geometry_column"
+#: The plain names of columns with longitudes and latitudes.
+DEGREES = [
     ("longitude", "latitude"),
-    ("lon", "lat"),
-    ("long", "lat"),
-    ("lng", "lat"),
+    *((east, "lat") for east in ("lon", "long", "lng")),
     ("decimallongitude", "decimallatitude"),
-)
+    ("londd", "latdd"),
+    ("longdd", "latdd"),
+]
+
+
+def plain_name(name: str) -> str:
+    """Without case, punctuation or a unit in brackets."""
+    return re.sub(r"\(.*\)|\[.*\]|[\W_]", "", name.casefold())
 
 
 def _degree_columns(domain: Domain) -> tuple[Variable, Variable] | None:
-    numeric = {folded(column.name): column for column in columns_of(domain) if column.is_continuous}
-    return next(((numeric[x], numeric[y]) for x, y in _DEGREES if x in numeric and y in numeric), None)
+    numeric = {plain_name(column.name): column for column in columns_of(domain) if column.is_continuous}
+    return next(((numeric[x], numeric[y]) for x, y in DEGREES if x in numeric and y in numeric), None)
 
 
 def _geometry_name(table: Table) -> str | None:
-    name = table.attributes.get("orange_gis_geometry_column", "geometry")
+    name = table.attributes.get(GEOMETRY_KEY, "geometry")
     return name if name in table.domain and table.domain[name].is_string else None
 
 
@@ -44,7 +53,7 @@ def places_of(table: Table) -> tuple[Array, str]:
             # A sinusoidal projection about the data's own middle, which may be the date line.
             turn = np.exp(1j * longitude)
             east = np.angle(turn * np.conj(np.nanmean(turn))) * np.cos(latitude)
-            return _EARTH_RADIUS * np.column_stack([east, latitude]), "m"
+            return EARTH_RADIUS * np.column_stack([east, latitude]), "m"
     if geometry is None:
         raise InputError(
             "Spatial blocks need places: columns named longitude and latitude, or features with a geometry."

@@ -6,9 +6,10 @@ from pathlib import Path
 
 from Orange.data import Table
 
+from ..geo.columns import texts_of
 from ..geo.extraction import Extraction
 from ..geo.feature_files import is_table, read_layer
-from ..geo.features import geometry_column, locate, texts_of
+from ..geo.features import geometry_column, locate
 from ..geo.raster_files import open_rasters
 from ..geo.stack import RasterStack
 from ..learners.matching import folded

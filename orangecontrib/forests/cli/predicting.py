@@ -11,10 +11,11 @@ from ..analysis.predictions import predict_table
 from ..engine.errors import InputError, listed
 from ..engine.work import Progress, part
 from ..geo import marks
+from ..geo.columns import find_column
 from ..geo.extraction import extract
 from ..geo.feature_files import is_table, read_layer
 from ..geo.feature_saving import check_features_name, save_features
-from ..geo.features import GEOMETRY_KEY, POLYGON_COLUMN, find_column
+from ..geo.features import GEOMETRY_KEY, POLYGON_COLUMN
 from ..geo.feeds import inputs_of
 from ..geo.fields import assign_fields
 from ..geo.map_job import WindowRunner

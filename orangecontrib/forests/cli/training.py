@@ -12,8 +12,8 @@ from ..analysis.summary import Summary, boosted_summary, characteristics, summar
 from ..engine.errors import InputError, listed
 from ..engine.work import Progress, stages
 from ..geo import extraction
+from ..geo.columns import find_column
 from ..geo.feature_saving import check_features_name, save_features
-from ..geo.features import find_column
 from ..geo.fields import assign_fields, is_bookkeeping
 from ..geo.stack import RasterStack
 from ..learners import BoostedLearner, BoostedModel, EnsembleLearner, EnsembleModel, ForestLearner

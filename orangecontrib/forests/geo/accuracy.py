@@ -18,8 +18,9 @@ from ..engine.work import Progress, silent
 from ..learners.matching import folded, label_codes
 from . import marks
 from .accuracy_sample import REFERENCE, STRATUM, STRATUM_AREA, Census
+from .columns import find_column, numbers_of, texts_of
 from .crs import describe_extent
-from .features import POLYGON_COLUMN, find_column, is_coordinate, numbers_of, own_fields, shapes_of, texts_of
+from .features import POLYGON_COLUMN, is_coordinate, own_fields, shapes_of
 from .fields import class_field
 from .sampling import sample
 

@@ -10,8 +10,9 @@ from Orange.data import ContinuousVariable, DiscreteVariable, StringVariable, Ta
 from ..engine.coding import Array
 from ..engine.errors import InputError
 from ..engine.work import Progress, in_parallel, silent
+from .columns import assemble
 from .crs import definition, in_degrees, on_earth
-from .features import Shapes, assemble, mark_places, place_columns
+from .features import Shapes, mark_places, place_columns
 from .grid import Grid, Window
 from .stack import Band, unique_names
 

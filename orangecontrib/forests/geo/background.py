@@ -13,9 +13,10 @@ from ..engine.work import Progress, part, silent
 from ..learners.presence import BACKGROUND, PRESENCE
 from ..learners.tables import GROUP_KEY
 from . import marks
+from .columns import assemble
 from .crs import describe_extent, on_earth, probes, reproject
 from .distances import DistanceLayer, Ruler
-from .features import Shapes, assemble, mark_places, place_columns, shapes_of
+from .features import Shapes, mark_places, place_columns, shapes_of
 from .grid import Grid, apply
 from .sampling import sample
 from .stack import RasterStack

@@ -11,12 +11,14 @@ import shapely
 from Orange.data import Domain, Table, Variable
 from scipy.sparse.csgraph import connected_components
 
+from ..analysis.places import plain_name
 from ..engine.coding import Array
 from ..engine.errors import InputError, listed
 from ..engine.work import Progress, nth_part, silent
 from .cells import summarise
+from .columns import find_column, texts_of
 from .dates import iso, typed_days
-from .features import Shapes, find_column, own_fields, plain_name, texts_of
+from .features import Shapes, own_fields
 from .rows import Rows
 from .sampling import sample
 from .stack import RasterStack, Source, by_source

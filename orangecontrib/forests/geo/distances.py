@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import shapely
 
+from ..analysis.places import EARTH_RADIUS
 from ..engine.coding import Array
 from ..engine.errors import InputError
 from ..engine.work import Progress, blocks, in_parallel, silent
@@ -31,7 +32,6 @@ from .outlines import Outline
 
 #: A projection whose scale is further than this from 1, such as Web Mercator, is not measured in.
 _SCALE_ERROR = 0.005
-_MEAN_RADIUS = 6_371_008.8
 
 
 @dataclass(frozen=True, eq=False)
@@ -141,7 +141,7 @@ class Ruler:
         return Outline(corners[known], owners[known])
 
     def _along_ground(self, straight: Array) -> Array:
-        return 2 * _MEAN_RADIUS * np.arcsin(np.minimum(straight / (2 * _MEAN_RADIUS), 1)) if self.on_globe else straight
+        return 2 * EARTH_RADIUS * np.arcsin(np.minimum(straight / (2 * EARTH_RADIUS), 1)) if self.on_globe else straight
 
     def from_points(self, x: Array, y: Array) -> Array:
         at_home = reproject(x, y, self.crs, self.home)

@@ -14,6 +14,7 @@ from ..engine.work import Progress, nth_part, part, silent
 from ..learners.labels import MOST_CATEGORIES
 from ..learners.tables import GROUP_KEY, group_column
 from . import marks
+from .columns import Column, assemble, columns_in
 from .crs import Crs, crs_code, describe_crs
 from .dated import at_start, first_at_same_place, on_dates, sample_days
 from .distances import DistanceLayer, Ruler
@@ -21,10 +22,7 @@ from .features import (
     CRS_KEY,
     GEOMETRY_KEY,
     POLYGON_COLUMN,
-    Column,
     Shapes,
-    assemble,
-    columns_in,
     distance_layers,
     locate,
     mark_places,

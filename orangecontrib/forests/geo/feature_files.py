@@ -19,8 +19,9 @@ from ..learners.files import PathLike
 from ..learners.matching import match_names
 from ..learners.reading import naming_file, read_table, time_column
 from ..learners.table_files import EXCEL_SUFFIXES
+from .columns import Column, assemble
 from .crs import parse_crs
-from .features import FILE_KEY, Column, Shapes, assemble, in_pieces, locate, with_shapes
+from .features import FILE_KEY, Shapes, in_pieces, locate, with_shapes
 from .fields import assign_fields, categorical_column
 from .stack import unique_names
 

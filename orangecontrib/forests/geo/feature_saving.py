@@ -14,9 +14,10 @@ from ..engine.errors import InputError, listed
 from ..learners.files import PathLike, writing
 from ..learners.tables import with_metas
 from ..learners.writing import TABLE_SUFFIXES, write_table
+from .columns import or_none, texts_of
 from .crs import WGS84, crs_code, reproject_shapes
 from .feature_files import through_gdal
-from .features import Shapes, or_none, own_fields, shapes_of, texts_of
+from .features import Shapes, own_fields, shapes_of
 from .stack import unique_names
 
 DRIVERS = {".gpkg": "GPKG", ".shp": "ESRI Shapefile", ".geojson": "GeoJSON", ".gdb": "OpenFileGDB"}

@@ -4,39 +4,29 @@ The shapes are WKT in a `geometry` meta and the coordinate system is a table att
 add-on has them. The `latitude` and `longitude` metas are what the Geo add-on looks for.
 """
 
-import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
-import scipy.sparse as sp
 import shapely
 from Orange.data import ContinuousVariable, Domain, StringVariable, Table, Variable
 
-from ..engine.coding import Array, dense
+from ..analysis.places import DEGREES, GEOMETRY_KEY, plain_name
+from ..engine.coding import Array
 from ..engine.errors import InputError, listed
-from ..learners.matching import columns_of, folded, match_names
-from ..learners.remarks import misread_number
+from ..learners.matching import columns_of, folded
 from ..learners.tables import GROUP_KEY
+from .columns import Column, assemble, find_column, numbers_of, or_none, texts_of
 from .crs import WGS84, Bounds, Crs, describe_crs, extent_of, in_degrees, on_earth, parse_crs, reproject
 from .distances import DistanceLayer
 from .stack import unique_names
 
-GEOMETRY_KEY = "orange_gis_geometry_column"
 CRS_KEY = "orange_gis_crs"
 FILE_KEY = "forests_features_file"
 #: The column that tells which polygon a cell is from. It is recognised in files, so it fits a shapefile.
 POLYGON_COLUMN = "polygon_no"
 
-_DEGREES = [
-    ("longitude", "latitude"),
-    *((east, "lat") for east in ("lon", "long", "lng")),
-    ("decimallongitude", "decimallatitude"),
-    ("londd", "latdd"),
-    ("longdd", "latdd"),
-]
 _PLANAR = [
     *((f"{before}x", f"{before}y") for before in ("", "point", "coord", "utm", "coords")),
     ("xcoord", "ycoord"),
@@ -45,8 +35,6 @@ _PLANAR = [
     ("utme", "utmn"),
 ]
 _WKT_COLUMNS = ("geometry", "wkt", "geom")
-
-Column = tuple[Variable, Array]
 
 
 class Shapes(NamedTuple):
@@ -76,21 +64,8 @@ def in_pieces(convert: Callable[..., Array], values: Array, **options: Any) -> A
     return np.concatenate([convert(piece, **options) for piece in np.array_split(values, len(values) // 2000 + 1)])
 
 
-def plain_name(name: str) -> str:
-    """Without case, punctuation or a unit in brackets."""
-    return re.sub(r"\(.*\)|\[.*\]|[\W_]", "", name.casefold())
-
-
 def is_coordinate(name: str) -> bool:
-    return any(plain_name(name) in pair for pair in _DEGREES + _PLANAR)
-
-
-def find_column(domain: Domain, name: str) -> Variable:
-    columns = columns_of(domain)
-    (place,) = match_names([name], [column.name for column in columns])
-    if place is None:
-        raise InputError(f"There is no field '{name}'. The fields are {listed((c.name for c in columns), 15)}.")
-    return columns[place]
+    return any(plain_name(name) in pair for pair in DEGREES + _PLANAR)
 
 
 def geometry_column(table: Table) -> Variable | None:
@@ -101,39 +76,7 @@ def geometry_column(table: Table) -> Variable | None:
 
 def coordinate_columns(domain: Domain) -> tuple[Variable, Variable] | None:
     named = {plain_name(column.name): column for column in reversed(columns_of(domain))}
-    return next(((named[x], named[y]) for x, y in _DEGREES + _PLANAR if x in named and y in named), None)
-
-
-def has_places(table: Table) -> bool:
-    return geometry_column(table) is not None or coordinate_columns(table.domain) is not None
-
-
-def texts_of(table: Table, column: Variable) -> Array:
-    """A column as text; empty where it is missing."""
-    values = table.get_column(column)
-    if column.is_string:
-        return np.where(pd.isna(values), "", values)
-    codes, distinct = pd.factorize(values)
-    write = column.str_val if column.is_discrete or column.is_time else lambda value: f"{value:.15g}"
-    return np.array([*map(write, distinct), ""], object)[codes]
-
-
-def or_none(texts: Array) -> Array:
-    result = texts.astype(object)
-    result[texts == ""] = None
-    return result
-
-
-def numbers_of(table: Table, column: Variable) -> Array:
-    if column.is_continuous:
-        return table.get_column(column).astype(np.float64)
-    texts = texts_of(table, column)
-    numbers = pd.to_numeric(texts, errors="coerce").astype(np.float64)
-    if len(wrong := np.flatnonzero(np.isnan(numbers) & (texts != ""))):
-        example = misread_number(list(texts[:2000])) or texts[wrong[0]]
-        row = int(np.argmax(texts == example)) + 1
-        raise InputError(f"'{column.name}' must hold numbers, but row {row:,} has '{example:.40}'.")
-    return numbers
+    return next(((named[x], named[y]) for x, y in DEGREES + _PLANAR if x in named and y in named), None)
 
 
 def shapes_of(table: Table, crs: object = None, x: str | None = None, y: str | None = None) -> Shapes:
@@ -154,7 +97,7 @@ def shapes_of(table: Table, crs: object = None, x: str | None = None, y: str | N
             "Choose the coordinate columns in the Features widget."
         )
     east, north = (numbers_of(table, column) for column in pair)
-    named_as_degrees = any(plain_name(pair[0].name) == names[0] for names in _DEGREES)
+    named_as_degrees = any(plain_name(pair[0].name) == names[0] for names in DEGREES)
     system = system or (parse_crs(WGS84) if named_as_degrees else _stated_crs(table))
     for column, values, limit in zip(pair, (east, north), (360, 90), strict=True):
         if in_degrees(system) and len(wrong := np.flatnonzero(np.abs(values) > limit)):
@@ -219,27 +162,6 @@ def place_columns(shapes: Shapes, taken: Sequence[str] = ()) -> list[Column]:
             (ContinuousVariable(name, 6), values) for name, values in zip(names[1:], (north, east), strict=True)
         ]
     return columns
-
-
-def columns_in(table: Table, variables: Sequence[Variable], rows: Array | slice = slice(None)) -> list[Column]:
-    return [(variable, table.get_column(variable)[rows]) for variable in variables]
-
-
-def assemble(
-    attributes: Sequence[Column], targets: Sequence[Column], metas: Sequence[Column], like: Table, n_rows: int
-) -> Table:
-    """A table of the columns, with the name and the attributes of another."""
-
-    def matrix(columns: Sequence[Column], kind: type) -> Array:
-        result: Array = np.empty((n_rows, len(columns)), kind)
-        for place, (_, values) in enumerate(columns):
-            result[:, place] = dense(values).ravel() if sp.issparse(values) else values
-        return result
-
-    domain = Domain(*([variable for variable, _ in columns] for columns in (attributes, targets, metas)))
-    table = Table.from_numpy(domain, matrix(attributes, float), matrix(targets, float), matrix(metas, object))
-    table.name, table.attributes = like.name, dict(like.attributes)
-    return table
 
 
 def own_fields(table: Table) -> list[Variable]:

@@ -13,7 +13,8 @@ from ..learners.labels import MOST_CATEGORIES, categories
 from ..learners.matching import columns_of, folded
 from ..learners.tables import group_column
 from . import marks
-from .features import POLYGON_COLUMN, Column, assemble, find_column, is_coordinate, numbers_of, or_none, texts_of
+from .columns import Column, assemble, find_column, numbers_of, or_none, texts_of
+from .features import POLYGON_COLUMN, is_coordinate
 
 _ID = re.compile(r"(?i:(.*[\W_])?(id|fid|oid|gid|uid|uuid|objectid|globalid)([\W_]?\d+)?)|.*[a-z](ID|Id)")
 _BOOKKEEPING = {"classvalue", "shape_area", "shape_length", "shape_leng", POLYGON_COLUMN}

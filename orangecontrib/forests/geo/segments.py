@@ -15,19 +15,10 @@ from ..engine.work import Progress, part, silent
 from ..learners.files import PathLike
 from ..learners.tables import GROUP_KEY, group_column
 from .cells import batches, cells_of
+from .columns import Column, assemble, columns_in
 from .crs import describe_extent, reproject
 from .extraction import Extraction, band_column
-from .features import (
-    CRS_KEY,
-    POLYGON_COLUMN,
-    Column,
-    Shapes,
-    assemble,
-    columns_in,
-    mark_places,
-    place_columns,
-    shapes_of,
-)
+from .features import CRS_KEY, POLYGON_COLUMN, Shapes, mark_places, place_columns, shapes_of
 from .fields import assign_fields
 from .sampling import sample
 from .segment_attributes import ATTRIBUTES, SegmentSource, measure_segments

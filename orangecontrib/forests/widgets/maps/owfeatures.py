@@ -14,9 +14,10 @@ from Orange.widgets.settings import Setting
 from Orange.widgets.widget import Input, Output
 
 from ...engine.errors import InputError
+from ...geo.columns import texts_of
 from ...geo.crs import describe_extent
 from ...geo.feature_files import TABLE_SUFFIXES, VECTOR_SUFFIXES, is_table, list_layers, read_layer
-from ...geo.features import Shapes, locate, own_fields, shapes_of, texts_of
+from ...geo.features import Shapes, locate, own_fields, shapes_of
 from ...geo.fields import assign_fields, default_roles
 from ...learners.matching import columns_of, kind_of
 from ..common.base import Findings, Job
