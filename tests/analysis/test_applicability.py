@@ -79,7 +79,6 @@ def test_the_threshold_has_the_best_sum_of_sensitivity_and_specificity(seed):
 
 @pytest.mark.parametrize("learner", [ForestLearner(n_estimators=40), BoostedLearner(n_estimators=30)])
 def test_the_threshold_is_not_flattered_by_training_rows(learner):
-    noise = np.random.default_rng(0).random((2, 400))
-    model = learner(table_of("seen", a=noise[0], b=noise[1], seen=["presence", *["background"] * 3] * 100))
-    found = held_out_threshold(model)
-    assert found.sensitivity + found.specificity < 1.2
+    noise, seen = np.random.default_rng(0).random((5, 2, 400)), ["presence", *["background"] * 3] * 100
+    found = [held_out_threshold(learner(table_of("seen", a=a, b=b, seen=seen))) for a, b in noise]
+    assert np.mean([each.sensitivity + each.specificity for each in found]) < 1.15  # on training rows it is 2
