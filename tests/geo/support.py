@@ -3,12 +3,14 @@
 import warnings
 
 import numpy as np
+import pyproj
 import rasterio
 import shapely
 from affine import Affine
 
 from orangecontrib.forests.geo.crs import parse_crs
 from orangecontrib.forests.geo.features import Shapes, with_shapes
+from orangecontrib.forests.geo.sampling import read_window
 from tests.support import table_of
 
 UTM = "EPSG:32633"
@@ -30,6 +32,16 @@ def read_raster(path):
     """Bands by rows by columns, with NaN for whatever GDAL masks."""
     with warnings.catch_warnings(action="ignore"), rasterio.open(path) as dataset:
         return dataset.read(masked=True).astype(float).filled(np.nan)
+
+
+def whole(stack, cell_size=None):
+    grid = stack.grid(cell_size)
+    return np.reshape(read_window(stack, grid, grid.whole), (len(stack), grid.height, grid.width))
+
+
+def moved(shapes, source, target):
+    transformer = pyproj.Transformer.from_crs(source, target, always_xy=True)
+    return shapely.transform(shapes, lambda xy: np.column_stack(transformer.transform(*xy.T)))
 
 
 def features_of(shapes, crs=UTM, target=None, name="features", **columns):

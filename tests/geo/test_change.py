@@ -21,20 +21,14 @@ from orangecontrib.forests.geo.extraction import extract
 from orangecontrib.forests.geo.feature_files import read_features
 from orangecontrib.forests.geo.mapping import predict_map
 from orangecontrib.forests.geo.raster_files import open_rasters
-from orangecontrib.forests.geo.sampling import read_window
 from orangecontrib.forests.learners import ForestLearner
 from orangecontrib.forests.learners.tables import groups_of
 from tests.geo.scenes import CLEARED, DAYS, FIELD, FOREST, series_values, write_series
-from tests.geo.support import at, cell_box, features_of, labels_of, read_raster, write_raster
+from tests.geo.support import at, cell_box, features_of, labels_of, read_raster, whole, write_raster
 from tests.support import real
 
 with warnings.catch_warnings():  # importing it silences all warnings
     pyxccd = pytest.importorskip("pyxccd")
-
-
-def cells(stack):
-    grid = stack.grid()
-    return np.reshape(read_window(stack, grid, grid.whole), (len(stack), grid.height, grid.width))
 
 
 @pytest.fixture(scope="module")
@@ -50,7 +44,7 @@ def analysis(folder):
 
 
 def test_breaks_are_where_and_when_the_land_changed(analysis):
-    count, first, last = cells(analysis.breaks)
+    count, first, last = whole(analysis.breaks)
     expected = np.tile([1.0, 1, 0, 0, 0, 0], (4, 1))
     expected[3, 3] = np.nan
     np.testing.assert_array_equal(count, expected)
@@ -63,8 +57,8 @@ def test_breaks_are_where_and_when_the_land_changed(analysis):
 def test_coefficients_are_those_of_the_period_that_holds_the_day(analysis):
     levels = analysis.rasters.select(["green_level", "nir_level", "swir1_level"])
     for day, cover in ((DAYS[0], FOREST), (CLEARED - 1, FOREST), (CLEARED, FIELD), (DAYS[-1], FIELD)):
-        np.testing.assert_allclose(cells(on_day(levels, day))[:, 1, 0], cover, atol=40)
-    wave, error = cells(analysis.rasters.select(["nir_cos1", "nir_rmse"]))[:, 1, 2]
+        np.testing.assert_allclose(whole(on_day(levels, day))[:, 1, 0], cover, atol=40)
+    wave, error = whole(analysis.rasters.select(["nir_cos1", "nir_rmse"]))[:, 1, 2]
     assert 200 < wave < 260  # the lasso shrinks it
     assert 25 < error < 50
 
@@ -83,7 +77,7 @@ def test_other_scales_separate_masks_an_area_and_small_tiles_change_nothing(anal
     monkeypatch.setattr(change, "_VALUES_PER_TILE", 1)
     area = features_of([cell_box(0, 0, 18, 3), cell_box(0, 16, 18, 19)])
     found = detect_changes(open_rasters(images), tmp_path / "a.changes", open_rasters(masks), area=area)
-    ours, expected = cells(found.rasters), cells(analysis.rasters)[:, :3] / 1e4
+    ours, expected = whole(found.rasters), whole(analysis.rasters)[:, :3] / 1e4
     assert found.file.side == 16
     np.testing.assert_allclose(ours[:, 16:19, 12:], expected, atol=1e-5)
     np.testing.assert_allclose(ours[:, :3, :6], expected, atol=1e-5)
@@ -236,14 +230,11 @@ def test_a_landsat_stack_from_files_to_dated_maps(tmp_path):
     }
     days = np.array(sorted(files))
     raw = np.nan_to_num([read_raster(files[day]) for day in days], nan=255).astype(np.int64)
-    count = cells(found.breaks)[0]
+    count = whole(found.breaks)[0]
     for row, column in np.argwhere(~np.isnan(count)):
         series = raw[:, :, row, column]
         theirs = pyxccd.cold_detect_flex(days, series[:, :7], series[:, 7], 20, tmask_b1_index=2, tmask_b2_index=5)
-        ours = next(
-            iter(found.file.periods(found.file.grid.whole._replace(row=row, column=column, height=1, width=1)))
-        )[0]
-        np.testing.assert_array_equal(ours["coefficients"], theirs["coefs"])
+        np.testing.assert_array_equal(found.periods(row, column)["coefficients"], theirs["coefs"])
         assert count[row, column] == (theirs["change_prob"] == 100).sum()
     assert np.isnan(count).sum() == 1
 
@@ -259,7 +250,7 @@ def test_a_landsat_stack_from_files_to_dated_maps(tmp_path):
         date=["1990-07-01"] * half + ["2008-07-01"] * half,
     )
     model = ForestLearner(n_estimators=50)(extract(samples, found.rasters).table)
-    maps = cells(predict_dated_maps(model, found.rasters, tmp_path / "state.tif", dates="1992 2006").rasters)
+    maps = whole(predict_dated_maps(model, found.rasters, tmp_path / "state.tif", dates="1992 2006").rasters)
     assert (maps[:, rows[1::2], columns[1::2]] == [[1], [2]]).all()
 
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from orangecontrib.forests.engine.errors import InputError
 from orangecontrib.forests.geo.distances import DistanceLayer, Ruler
 from orangecontrib.forests.geo.extraction import extract
-from tests.geo.support import UTM, at, features_of
+from tests.geo.support import UTM, at, features_of, moved
 
 GEOD = pyproj.Geod(ellps="WGS84")
 
@@ -18,11 +18,6 @@ GEOD = pyproj.Geod(ellps="WGS84")
 def distances(shapes, crs, targets, their_crs):
     layer = features_of(targets, their_crs, name="it")
     return extract(features_of(shapes, crs), None, [layer]).table.get_column("distance_to_it")
-
-
-def moved(shapes, source, target):
-    transformer = pyproj.Transformer.from_crs(source, target, always_xy=True)
-    return shapely.transform(shapes, lambda xy: np.column_stack(transformer.transform(*xy.T)))
 
 
 def random_shapes(random, count):

@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 import shapely
 from Orange.data import Table
-from pyproj import Transformer
 
 from orangecontrib.forests.engine.errors import InputError
 from orangecontrib.forests.engine.work import Cancelled
@@ -13,7 +12,7 @@ from orangecontrib.forests.geo.fields import assign_fields
 from orangecontrib.forests.geo.raster_files import open_rasters
 from orangecontrib.forests.learners.remarks import remarks
 from orangecontrib.forests.learners.tables import groups_of
-from tests.geo.support import NORTH, UTM, WEST, at, cell_box, features_of, labels_of, write_raster
+from tests.geo.support import NORTH, UTM, WEST, at, cell_box, features_of, labels_of, moved, write_raster
 from tests.support import cancel_after, table_of
 
 
@@ -126,9 +125,6 @@ def test_background_is_even_by_area(tmp_path, crs, cell, north):
 
 @pytest.mark.parametrize("crs", [UTM, "EPSG:4326", "EPSG:3857"])
 def test_thinning_and_buffers_are_in_metres_whatever_the_system_of_the_records(stack, crs):
-    def moved(shapes, source, target):
-        return shapely.points(*Transformer.from_crs(source, target, True).transform(*shapely.get_coordinates(shapes).T))
-
     records = at([5.2, 5.4, 7.5, 30.5], [5.5, 5.5, 5.5, 30.5])
     presences = features_of(moved(records, UTM, crs), crs)
     assert background_points(presences, stack, 1, one_per_cell=True).n_presences == 3

@@ -16,9 +16,9 @@ from orangecontrib.forests.geo import sampling
 from orangecontrib.forests.geo.display import overall_grid, read_view, style_of
 from orangecontrib.forests.geo.grid import Grid
 from orangecontrib.forests.geo.raster_files import open_rasters
-from orangecontrib.forests.geo.sampling import read_window, sample
+from orangecontrib.forests.geo.sampling import sample
 from orangecontrib.forests.geo.stack import Band, RasterStack, Source, unique_names
-from tests.geo.support import NORTH, UTM, WEST, at, bilinear, read_raster, write_raster
+from tests.geo.support import NORTH, UTM, WEST, at, bilinear, read_raster, whole, write_raster
 from tests.support import real
 
 
@@ -34,11 +34,6 @@ class InMemory(Source):
         for row in range(top // self.block[0], (bottom - 1) // self.block[0] + 1):
             self.reads.update((row, c) for c in range(left // self.block[1], (right - 1) // self.block[1] + 1))
         return np.stack([self.cells[top:bottom, left:right]] * len(indexes))
-
-
-def whole(stack, cell_size=None):
-    grid = stack.grid(cell_size)
-    return np.reshape(read_window(stack, grid, grid.whole), (len(stack), grid.height, grid.width))
 
 
 @given(st.integers(1, 6), st.integers(1, 6), st.floats(0, 0.6), st.integers(0, 999))

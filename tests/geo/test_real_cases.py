@@ -15,16 +15,13 @@ from orangecontrib.forests.geo.feature_files import read_features
 from orangecontrib.forests.geo.mapping import predict_map
 from orangecontrib.forests.geo.raster_files import open_rasters
 from orangecontrib.forests.learners import ForestLearner, load_model
-from tests.geo.support import bilinear, labels_of, read_raster
+from tests.geo.support import bilinear, labels_of, moved, read_raster
 from tests.support import real
 
 
 def shapes_in(path, source=None, target=None):
     shapes = shapely.from_wkb(pyogrio.raw.read(path)[2])
-    if source is None:
-        return shapes
-    transformer = pyproj.Transformer.from_crs(source, target, always_xy=True)
-    return shapely.transform(shapes, lambda xy: np.column_stack(transformer.transform(*xy.T)))
+    return shapes if source is None else moved(shapes, source, target)
 
 
 def centres_of(path):

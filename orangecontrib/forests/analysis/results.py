@@ -87,8 +87,9 @@ def _describe_results(results: Results, learner: int, row_indices: Array, known:
         if in_folds:
             return f"{held_out}.", False
         return f"{n_rows:,} rows of the evaluation results, which do not say whether the model trained on them.", False
-    n_trained, n_related = sum(
-        np.array([seen[row_indices[fold][known[fold]]].sum() for seen in seen_in_training(model, results.data)])
+    counts = [
+        [seen[row_indices[fold][known[fold]]].sum() for seen in seen_in_training(model, results.data)]
         for fold, model in zip(folds, models, strict=True)
-    ).tolist()
+    ]
+    n_trained, n_related = np.sum(counts, axis=0).tolist()
     return which_rows(n_rows, n_trained, n_related, held_out), n_trained > 0
