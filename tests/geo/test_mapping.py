@@ -26,7 +26,7 @@ from orangecontrib.forests.geo.mapping import predict_map
 from orangecontrib.forests.geo.raster_files import open_rasters
 from orangecontrib.forests.geo.writing import copy_map
 from orangecontrib.forests.learners import BoostedLearner, ForestLearner, load_model
-from tests.geo.support import NORTH, WEST, at, cell_box, features_of, read_raster, write_raster
+from tests.geo.support import NORTH, UTM, WEST, at, cell_box, features_of, moved, read_raster, write_raster
 from tests.support import cancel_after, table_of
 
 HEIGHT, WIDTH = 270, 40  # two windows
@@ -131,6 +131,18 @@ def test_another_scenario_a_constant_and_a_new_category(stack, tmp_path):
     assert (read_raster(tmp_path / "map_out_of_range.tif")[0, 0] == 2).all()
     assert not read_raster(tmp_path / "map_applicable.tif")[0, 0].any()
     assert np.nanmean(read_raster(tmp_path / "map_applicable.tif")[0, 1:]) > 0.8
+
+
+def test_rows_whose_coordinates_are_in_another_system_are_refused(stack, tmp_path):
+    ForestLearner(n_estimators=5)(training(stack, coordinates=True)).save(tmp_path / "m.forest")
+    model, point = load_model(tmp_path / "m.forest"), at([3.5], [20.5])
+    same, other = (
+        extract(features_of(moved(point, UTM, crs), crs), stack, fields=False, coordinates=True).table
+        for crs in (UTM, 4326)
+    )
+    assert model.read(same).x[0, 2:] == pytest.approx([WEST + 35, NORTH - 205])
+    with pytest.raises(InputError, match="'x' is in EPSG:32633 in the model, but in EPSG:4326"):
+        model(other)
 
 
 def test_computed_variables_are_computed_again(stack, tmp_path):

@@ -2,8 +2,10 @@
 
 from Orange.data import Variable
 
+from ..learners.matching import CRS_MARK, SOURCE_MARK
+
 #: "raster", "distance", or the coordinate "x" or "y".
-SOURCE = "forests_source"
+SOURCE = SOURCE_MARK
 #: The band's or distance layer's name, where the variable had to take another.
 LAYER = "forests_layer"
 #: The name of the file, without its folder.
@@ -13,7 +15,7 @@ SAMPLING = "forests_sampling"
 #: Of a distance: "m" or "map units".
 UNIT = "forests_unit"
 #: The coordinate system of a coordinate, or the one that a raster without any was taken to have.
-CRS = "forests_crs"
+CRS = CRS_MARK
 #: Of a categorical variable: each label's cell value.
 CELL_VALUES = "forests_cell_values"
 #: Orange's own: each label's colour, as #rrggbb.

@@ -18,6 +18,9 @@ from ..engine.coding import Array, Matrix
 from ..engine.errors import InputError, listed, require_memory
 from .labels import gist
 
+#: Two of the attributes that `geo.marks` describes.
+SOURCE_MARK, CRS_MARK = "forests_source", "forests_crs"
+
 
 class MismatchError(InputError, DomainTransformationError):
     """The data lacks one of the model's variables, or has it in another form."""
@@ -129,10 +132,16 @@ def preprocess(x: Matrix, variables: Sequence[Variable], domain: Domain) -> Matr
 
 
 def same_coding(ours: Sequence[Variable], theirs: Sequence[Variable]) -> bool:
-    """Orange's own equality ignores the categories' labels and order."""
+    """Orange's own equality ignores the categories' labels and order, and the system of a coordinate."""
     return len(ours) == len(theirs) and all(
-        a is b or (a == b and (not a.is_discrete or a.values == b.values)) for a, b in zip(ours, theirs, strict=True)
+        a is b or (a == b and (a.values == b.values if a.is_discrete else _system_of(a) == _system_of(b)))
+        for a, b in zip(ours, theirs, strict=True)
     )
+
+
+def _system_of(variable: Variable) -> str | None:
+    """For a coordinate that was extracted as a predictor."""
+    return variable.attributes.get(CRS_MARK) if variable.attributes.get(SOURCE_MARK) in ("x", "y") else None
 
 
 def check_matches(matches: Mapping[Variable, Variable | None]) -> None:
@@ -144,6 +153,11 @@ def check_matches(matches: Mapping[Variable, Variable | None]) -> None:
             renamed = "" if column.name == variable.name else f"'{column.name}' is "
             raise MismatchError(
                 f"'{variable.name}' is {kind_of(variable)} in the model, but {renamed}{kind_of(column)} in the data."
+            )
+        if (ours := _system_of(variable)) and (theirs := _system_of(column)) and ours != theirs:
+            raise MismatchError(
+                f"'{variable.name}' is in {ours:.40} in the model, but in {theirs:.40} in the data. "
+                "Convert the features to the model's coordinate system in a GIS."
             )
         if column != variable and any(isinstance(each.compute_value, Normalizer) for each in lineage(column)):
             raise MismatchError(
