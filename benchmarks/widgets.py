@@ -62,7 +62,7 @@ def on_table(name: str, saved: Path) -> None:
         canvas.time(OWProximity, data=train[:5000])
         canvas.time(OWPredict, model=model, data=test)
         canvas.time(OWSaveForest, act=lambda widget: widget.save_as(saved), model=model)
-        canvas.time(OWLoadForest, act=lambda widget: widget.open_file(saved), score=tested)
+        canvas.time(OWLoadForest, act=lambda widget: widget.open(saved), score=tested)
 
 
 def on_imagery(folder: Path) -> None:

@@ -7,7 +7,7 @@ from orangecontrib.forests.engine.compiling import Stage, is_compiled, wait_unti
 from orangecontrib.forests.engine.work import Cancelled
 
 _UNEXERCISED = """
-import importlib, pkgutil
+import importlib, pkgutil, scipy.sparse
 from numba.core.dispatcher import Dispatcher
 from orangecontrib.forests.engine.jit import Deferred
 from orangecontrib.forests import engine, geo
@@ -15,6 +15,8 @@ from orangecontrib.forests.engine.warmup import ENGINE
 from orangecontrib.forests.geo.warmup import MEASURING
 for stage in (*ENGINE, *MEASURING):
     stage.exercise()
+x = scipy.sparse.random(99, 99, 0.02, "csr", random_state=0)
+engine.ForestRegressor(1).fit(x, range(99)).predict(x)
 for package in (engine, geo):
     for found in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
         for name, kernel in vars(importlib.import_module(found.name)).items():

@@ -91,17 +91,9 @@ class Codebook:
         return codes
 
     def encode_into(self, x: Matrix, codes: Array, first_row: int = 0) -> None:
-        scratch = np.empty(_CHUNK), np.empty(_CHUNK, np.int64)
-        _encode(
-            _any_layout(dense(x)),
-            self.edges,
-            self.starts,
-            self.categorical,
-            *self._search_trees,
-            codes,
-            first_row,
-            *scratch,
-        )
+        book = self.edges, self.starts, self.categorical, *self._search_trees
+        if codes.size:  # numba would type an empty array otherwise, and compile again
+            _encode(_any_layout(dense(x)), *book, codes, first_row, np.empty(_CHUNK), np.empty(_CHUNK, np.int64))
 
 
 def dense(x: Matrix) -> Array:

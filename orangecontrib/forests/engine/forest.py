@@ -1,6 +1,7 @@
 """Growing a random forest: whole trees on each thread, each from a seed of its own."""
 
 import math
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -8,24 +9,24 @@ import numpy as np
 from .bins import N_BINS
 from .coding import Array
 from .errors import InputError, require_memory
-from .growing import SETS_FULL, grow_tree, make_workspace
+from .growing import Draws, Harvest, grow_trees, make_workspace
 from .parameters import ForestClassSettings, ForestSettings
 from .ranking import Ranks, rank
 from .sampling import Bags
 from .scratch import MAX_VARIABLES, Rules
 from .training import Fit, Training
-from .trees import Tree, Trees
-from .work import Progress, blocks, in_parallel, part, per_thread, silent
+from .trees import LEAF, NODE, Tree, Trees
+from .work import Progress, in_parallel, part, per_thread, silent
 
 TREE_STATISTICS = ("rows_used", "rows_left_out", "depth", "inner_nodes", "leaves")
 
-_ROWS_PER_TASK = 50_000
+_ROWS_PER_CALL, _MOST_PER_CALL = 16_000, 25
 
 
 class _Grown(NamedTuple):
-    tree: Tree
+    trees: list[Tree]
     gains: Array
-    statistics: tuple[int, ...]
+    statistics: Array
 
 
 def grow_forest(
@@ -43,33 +44,24 @@ def grow_forest(
         ranks = rank(training.x, training.categorical, settings.n_jobs, part(progress, 0, 0.05))
     n_trees, n_rows = settings.n_estimators, len(training.y)
     order = np.argsort(training.labels.astype(np.uint16), kind="stable") if training.n_classes else np.arange(n_rows)
-    scales = _scales(training)
+    order, scales = order.astype(np.uint32), _scales(training)
     target = np.ascontiguousarray((training.y_columns * scales).T)
     stop = np.zeros(1, np.bool_)
-    grower = per_thread(lambda: _Grower(ranks, target, order.astype(np.uint32), bags, rules, stop))
-
-    def grow_some(numbers: slice) -> list[_Grown]:
-        return [grower().grow(number) for number in range(n_trees)[numbers]]
-
-    tasks = blocks(n_trees, _ROWS_PER_TASK // n_rows, settings.n_jobs)
+    # Small trees share a call. Their number must not follow the threads, or the sum of the gains would.
+    per_call = min(_ROWS_PER_CALL // n_rows + 1, _MOST_PER_CALL)
+    grower = per_thread(lambda: _Grower(ranks, target, order, bags, rules, stop, per_call))
+    tasks = [range(n_trees)[start : start + per_call] for start in range(0, n_trees, per_call)]
     trees: list[Tree] = []
-    statistics, gains = [], np.zeros(len(training.categorical))
-    for batch in in_parallel(grow_some, tasks, settings.n_jobs, part(progress, 0.05, 1), lambda: stop.fill(True)):
+    statistics, gains, growing = [], np.zeros(len(training.categorical)), part(progress, 0.05, 1)
+    for grown in in_parallel(lambda task: grower().grow(task), tasks, settings.n_jobs, growing, lambda: stop.fill(1)):
         if not trees:
-            size = batch[0].tree.nodes.nbytes + batch[0].tree.leaves.nbytes + batch[0].tree.sets.nbytes
+            size = sum(array.nbytes for array in grown.trees[0])
             require_memory(2 * size * n_trees, f"a forest of {n_trees:,} trees on {n_rows:,} rows")
-        for grown in batch:
-            trees.append(grown.tree)
-            statistics.append(grown.statistics)
-            gains += grown.gains
+        trees += grown.trees
+        statistics.append(grown.statistics)
+        gains += grown.gains
 
-    packed = Trees.pack(
-        trees,
-        ranks.book,
-        np.zeros(training.n_outputs),
-        averaged=True,
-        midway=True,
-    )
+    packed = Trees.pack(trees, ranks.book, np.zeros(training.n_outputs), averaged=True, midway=True)
     impurity = gains / n_trees
     if not training.n_classes:
         packed.leaves["value"].reshape(-1, len(scales))[:] /= scales
@@ -79,7 +71,7 @@ def grow_forest(
     return Fit(
         packed,
         importances={"impurity": impurity},
-        history=dict(zip(TREE_STATISTICS, np.array(statistics).T, strict=True)),
+        history=dict(zip(TREE_STATISTICS, np.hstack(statistics), strict=True)),
         sampler=bags,
     )
 
@@ -92,39 +84,39 @@ def _scales(training: Training) -> Array:
 
 
 class _Grower:
-    """One thread's means of growing trees."""
+    """One thread's means of growing up to `n_trees` trees at a time."""
 
-    def __init__(self, ranks: Ranks, target: Array, order: Array, bags: Bags, rules: Rules, stop: Array) -> None:
+    def __init__(
+        self, ranks: Ranks, target: Array, order: Array, bags: Bags, rules: Rules, stop: Array, n_trees: int
+    ) -> None:
         self._ranks, self._order, self._bags, self._rules, self._stop = ranks, order, bags, rules, stop
-        self._work = make_workspace(ranks, target, rules)
+        self._work, self._counts = make_workspace(ranks, target, rules), np.empty((n_trees, len(order)), np.int32)
+        self._nodes = np.empty(self._counts.size, NODE)
+        self._leaves = np.empty(self._counts.size * max(rules.n_responses, 1), LEAF)
+        self._sets = np.empty(2**16, np.uint8)
 
-    def grow(self, number: int) -> _Grown:
-        counts, seed = self._bags.draw(number)
-        counts = counts.astype(np.int64, copy=False)
+    def grow(self, numbers: range) -> _Grown:
+        bags, variables, seeds = self._bags, self._ranks.variables, np.empty(len(numbers), np.uint64)
+        for place, number in enumerate(numbers):
+            self._counts[place], seeds[place] = bags.draw(number)
+        draws = Draws(self._order, bags.weight_per_draw, self._counts, seeds)
         while True:
-            work, gains = self._work, np.zeros(len(self._ranks.variables.columns))
-            n_nodes, n_entries, n_set_bytes, n_used, depth = grow_tree(
-                self._ranks.variables,
-                self._ranks.lists,
-                self._order,
-                self._bags.weight_per_draw,
-                counts,
-                seed,
-                self._rules,
-                work,
-                gains,
-                self._stop,
-            )
-            if n_nodes != SETS_FULL:
+            gains, sizes = np.zeros(len(variables.columns)), np.empty((len(numbers), 5), np.int64)
+            out = Harvest(self._nodes, self._leaves, self._sets, gains, sizes)
+            if grow_trees(variables, self._ranks.lists, draws, self._rules, self._work, out, self._stop):
                 break
-            self._work = work._replace(sets=np.empty(8 * len(work.sets), np.uint8))
-        tree = Tree(_copy(work.nodes[:n_nodes]), _copy(work.leaves[:n_entries]), work.sets[:n_set_bytes].copy())
-        n_left_out = int(np.count_nonzero(self._bags.left_out(counts)))
-        return _Grown(tree, gains, (n_used, n_left_out, depth, n_nodes, n_nodes + 1))
+            self._sets = np.empty(8 * len(self._sets), np.uint8)
+        trees = list(map(Tree, *(_parts(array, lengths) for array, lengths in zip(out[:3], sizes.T, strict=False))))
+        n_left_out = [np.count_nonzero(bags.left_out(counts)) for counts in self._counts[: len(numbers)]]
+        n_nodes, _, _, n_used, depths = sizes.T
+        return _Grown(trees, gains, np.array([n_used, n_left_out, depths, n_nodes, n_nodes + 1]))
 
 
-def _copy(records: Array) -> Array:
-    return records.view(np.uint8).copy().view(records.dtype)
+def _parts(records: Array, lengths: Array) -> list[Array]:
+    """Copies of the first records, in runs of these lengths."""
+    ends = [0, *lengths.cumsum().tolist()]
+    copy = records[: ends[-1]].view(np.uint8).copy().view(records.dtype)
+    return [copy[start:end] for start, end in pairwise(ends)]
 
 
 def variables_per_split(setting: object, n_features: int, classifies: bool) -> int:

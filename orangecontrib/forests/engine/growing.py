@@ -1,4 +1,4 @@
-"""The kernel that grows one tree of a forest, depth first."""
+"""The kernel that grows a forest's trees, each depth first."""
 
 from typing import NamedTuple
 
@@ -17,9 +17,6 @@ from .sample import Sample, bring_near, list_drawn, make_nearby, make_sample, we
 from .scratch import Node, Rules, Scratch, make_scratch
 from .sparse import has_few_entries, note_places, shorten_pool
 from .splitting import Pool, Search, best_split
-from .trees import LEAF, NODE
-
-SETS_FULL = -1
 
 
 class Workspace(NamedTuple):
@@ -32,9 +29,23 @@ class Workspace(NamedTuple):
     pool: Array
     pending: Array  # a stack of nodes to visit
     random: Array  # the generator's state
+
+
+class Draws(NamedTuple):
+    order: Array  # sorts the rows by class
+    weight_per_draw: Array
+    counts: Array  # trees by rows
+    seeds: Array
+
+
+class Harvest(NamedTuple):
+    """What the kernel writes, one tree after another."""
+
     nodes: Array
     leaves: Array
     sets: Array
+    gains: Array  # of each variable, over all the trees
+    sizes: Array  # for each tree: its nodes, leaf entries, set bytes, rows and depth
 
 
 def make_workspace(ranks: Ranks, target: Array, rules: Rules) -> Workspace:
@@ -47,34 +58,37 @@ def make_workspace(ranks: Ranks, target: Array, rules: Rules) -> Workspace:
         pool=np.empty(len(ranks.variables.columns), np.uint32),
         pending=np.empty((n_rows + 1, 5), np.int64),
         random=np.zeros(1, np.uint64),
-        nodes=np.empty(n_rows, NODE),
-        leaves=np.empty(n_rows * max(rules.n_responses, 1), LEAF),
-        sets=np.empty(2**16, np.uint8),
     )
 
 
 @kernel
-def grow_tree(
+def grow_trees(
+    variables: Variables, lists: Lists | None, draws: Draws, rules: Rules, work: Workspace, out: Harvest, stop: Array
+) -> bool:
+    """Returns whether `out.sets` was large enough."""
+    for tree in range(len(draws.seeds)):
+        work.random[0], sizes = draws.seeds[tree], out.sizes[tree]
+        sizes[0], sizes[1], sizes[2], sizes[3], sizes[4] = _grow(variables, lists, draws, tree, rules, work, out, stop)
+        if sizes[2] > len(out.sets):
+            return False
+        out = Harvest(out.nodes[sizes[0] :], out.leaves[sizes[1] :], out.sets[sizes[2] :], out.gains, out.sizes)
+    return True
+
+
+@inlined
+def _grow(
     variables: Variables,
     lists: Lists | None,
-    order: Array,
-    weight_per_draw: Array,
-    counts: Array,
-    seed: int,
+    draws: Draws,
+    tree: int,
     rules: Rules,
     work: Workspace,
-    gains: Array,
+    out: Harvest,
     stop: Array,
 ) -> tuple[int, int, int, int, int]:
-    """Grow a tree into `work` from rows drawn `counts` times, and add each variable's gain to `gains`.
-    `order` sorts the rows by class.
-
-    Returns the numbers of nodes, leaf entries, set bytes and rows, and the depth; or SETS_FULL if
-    `work.sets` is too small.
-    """
-    total_weight, unit = weigh(counts, weight_per_draw, rules.n_classes > 0, work.sample)
-    n_rows, n_unflagged, scratch = list_drawn(counts, order, work.rows), len(variables.unflagged), work.scratch
-    work.random[0] = seed
+    counts = draws.counts[tree]
+    total_weight, unit = weigh(counts, draws.weight_per_draw, rules.n_classes > 0, work.sample)
+    n_rows, n_unflagged, scratch = list_drawn(counts, draws.order, work.rows), len(variables.unflagged), work.scratch
     for place in range(n_unflagged):
         work.pool[place] = variables.unflagged[place]
     n_nodes = n_entries = n_set_bytes = deepest = nearby_end = 0
@@ -96,7 +110,7 @@ def grow_tree(
         search, best = Search(variables, sample, node, _focus(work.random, node, scratch), rules, scratch), NO_SPLIT
         if may_split and node.gain_unit:
             pool, is_short = Pool(work.pool, n_constant, n_unflagged), False
-            if lists is not None:
+            if lists is not None and len(lists.rows):
                 note_places(node, scratch)
                 is_short = has_few_entries(lists, node)
                 if is_short:
@@ -104,9 +118,9 @@ def grow_tree(
             best, n_found = best_split(search, lists, pool, work.random)
             n_constant = n_constant if is_short else n_found
         if branch >= 0:
-            work.nodes[unsigned(branch >> 1)]["child"][branch & 1] = n_nodes if best.key >= 0 else ~n_entries
+            out.nodes[unsigned(branch >> 1)]["child"][branch & 1] = n_nodes if best.key >= 0 else ~n_entries
         if best.key < 0:
-            entries = work.leaves[unsigned(n_entries) :]
+            entries = out.leaves[unsigned(n_entries) :]
             if rules.n_classes:
                 n_entries += write_shares(node, unit, rules.majority, scratch, entries)
             else:
@@ -114,12 +128,12 @@ def grow_tree(
             deepest = max(deepest, depth)
             continue
 
-        feature, test, n_left, n_set_bytes = divide(search, lists, best.name, rows, work.sets, n_set_bytes)
-        if n_set_bytes > len(work.sets):
-            return SETS_FULL, 0, 0, 0, 0
-        work.nodes[unsigned(n_nodes)]["feature"] = feature
-        work.nodes[unsigned(n_nodes)]["test"] = test
-        gains[unsigned(feature)] += gain_of(best) * node.gain_unit * (unit / total_weight)
+        feature, test, n_left, n_set_bytes = divide(search, lists, best.name, rows, out.sets, n_set_bytes)
+        if n_set_bytes > len(out.sets):
+            break
+        out.nodes[unsigned(n_nodes)]["feature"] = feature
+        out.nodes[unsigned(n_nodes)]["test"] = test
+        out.gains[unsigned(feature)] += gain_of(best) * node.gain_unit * (unit / total_weight)
         n_pending = _push(work.pending, n_pending, start + n_left, end, depth + 1, n_constant, 2 * n_nodes + 1)
         n_pending = _push(work.pending, n_pending, start, start + n_left, depth + 1, n_constant, 2 * n_nodes)
         n_nodes += 1

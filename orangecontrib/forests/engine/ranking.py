@@ -38,12 +38,16 @@ class Lists(NamedTuple):
     unlisted: Array  # the variables with neither entries nor flags
 
 
+_NO_ENTRIES = Lists(*(np.zeros(0, kind) for kind in ("i8", "u4", "i4", "i4", "i8", "u4", "i8")))
+
+
 class Ranks(NamedTuple):
     variables: Variables
     codes: Array  # columns by rows
     #: Words by rows. A variable of two or three values has a bit for each threshold, set below it.
     flags: Array
-    lists: Lists | None = None
+    #: None for narrow codes, which have the kernel that compiles soonest. One more serves wide codes and lists.
+    lists: Lists | None
 
     @property
     def book(self) -> Codebook:
@@ -112,7 +116,7 @@ def ranks_of(codes: Array, book: Codebook, in_codes: Array | None = None) -> Ran
         flagged,
         np.flatnonzero(n_flags == 0),
     )
-    return Ranks(variables, codes, flags)
+    return Ranks(variables, codes, flags, None if codes.dtype == np.uint16 else _NO_ENTRIES)
 
 
 def _rank_sparse(x: sp.csc_matrix, categorical: Array, n_jobs: int | None, progress: Progress) -> Ranks:
@@ -134,6 +138,7 @@ def _rank_sparse(x: sp.csc_matrix, categorical: Array, n_jobs: int | None, progr
     zero_codes[with_zeros] = codes[x.nnz :]
 
     is_dense = categorical | (counts > _DENSEST_LIST * n_rows)
+    is_dense |= not counts[~is_dense].any()  # there would be nothing to list
     in_codes = np.flatnonzero(is_dense)
     dense_book = Codebook.of([book.edges_of(feature) for feature in in_codes], categorical[in_codes])
     ranks = ranks_of(dense_book.encode(x[:, in_codes], n_jobs, part(progress, 0.5, 1)), book, in_codes)
@@ -149,4 +154,4 @@ def _rank_sparse(x: sp.csc_matrix, categorical: Array, n_jobs: int | None, progr
         np.flatnonzero(~is_dense).astype(np.uint32)[by_row.indices],
         np.flatnonzero(is_dense & (ranks.variables.first_flag < 0)),
     )
-    return ranks._replace(lists=lists)
+    return ranks._replace(codes=ranks.codes.astype(np.uint32), lists=lists)

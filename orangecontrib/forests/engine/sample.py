@@ -31,7 +31,8 @@ def make_nearby(ranks: Ranks, sample: Sample, n_tried: int) -> Sample:
     """Room for as many rows as stay in cache; or for none, if copying them would not pay."""
     n_columns = len(ranks.variables.unflagged)
     n_rows = _CACHE_BYTES // (n_columns * ranks.codes.itemsize + 8 * (len(ranks.flags) + len(sample.target) + 1))
-    pays = ranks.lists is None and 4 * n_rows < len(sample.marks) and n_columns < 20 * n_tried
+    is_dense = ranks.lists is None or not len(ranks.lists.rows)
+    pays = is_dense and 4 * n_rows < len(sample.marks) and n_columns < 20 * n_tried
     return Sample(*(np.empty((*each.shape[:-1], n_rows * pays), each.dtype) for each in sample))
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .chance import draw
+from .chance import STRIDE, scramble
 from .coding import Array
 from .jit import kernel, unsigned
 
@@ -77,7 +77,7 @@ class Bags:
         # Making numpy's generator takes as long as growing a small tree.
         is_plain = self.replace and self._rates is None and not self.every_class and self.class_cap is None
         random: Any = None if is_plain else np.random.default_rng(int.from_bytes(digest))
-        counts = np.zeros(len(units), np.int64)
+        counts = np.zeros(len(units), np.int32)
         if self.replace:
             _count_draws(state, self.n_draws, counts)
         else:
@@ -116,6 +116,8 @@ class Bags:
 
 
 @kernel
-def _count_draws(state: Array, n_draws: int, counts: Array) -> None:
+def _count_draws(start: Array, n_draws: int, counts: Array) -> None:
+    state = start[0]
     for _ in range(n_draws):
-        counts[unsigned(draw(state, len(counts)))] += 1
+        state += STRIDE
+        counts[unsigned(scramble(state, len(counts)))] += 1

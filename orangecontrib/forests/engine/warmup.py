@@ -64,7 +64,7 @@ def analysing() -> None:
 
 
 def wide_codes() -> None:
-    """For variables of more values than 16 bits can number, which few tables have."""
+    """For sparse data, and for variables of more values than 16 bits can number. Few tables have either."""
     training = _rows(70_000)
     fit = grow_forest(training, ForestSettings(2, min_samples_leaf=1, bootstrap=False))
     _walk(training, fit)
