@@ -21,6 +21,7 @@ _ALL_ROWS: Any = np.False_  # numba would compile the callee again for a literal
 class Division(NamedTuple):
     feature: int
     test: int
+    width: int  # of the gap between the sides, in edges
     n_left: int
     n_set_bytes: int  # used so far. If they do not fit, none were written.
 
@@ -36,24 +37,17 @@ def divide(search: Search, lists: Lists | None, name: int, rows: Array, sets: Ar
     else:
         missing = load_codes(search, lists, feature, missing_right, _ALL_ROWS).missing
     n_left, below, above = _partition(name & (1 << MISSING_SHIFT) - 1, rows, scratch)
-    values = variables.values[unsigned(variables.starts[feature]) : unsigned(variables.starts[feature + unsigned(1)])]
     most_go_right = 2 * n_left < len(rows)
     if variables.categorical[feature]:
-        end = n_set_bytes + (len(values) >> 3) + 1
+        end = n_set_bytes + (variables.starts[feature + unsigned(1)] - variables.starts[feature] >> 3) + 1
         if end <= len(sets):
-            write_set(
-                sample.codes[variables.columns[feature]],
-                above,
-                most_go_right,
-                sets[n_set_bytes:end],
-                node,
-                scratch.rows,
-            )
-        return Division(signed(feature), n_set_bytes << 2 | IN_SET, n_left, end)
-    edge = 0 if below == missing else _middle_edge(values, below, above)
+            column = sample.codes[variables.columns[feature]]
+            write_set(column, above, most_go_right, sets[n_set_bytes:end], node, scratch.rows)
+        return Division(signed(feature), n_set_bytes << 2 | IN_SET, 0, n_left, end)
+    edge, width = (0, 0) if below == missing else (below, above - below)
     # If the node has no missing values, any that come later follow most of its rows.
     kind = MISSING_RIGHT if (most_go_right if missing < 0 else missing_right) else MISSING_LEFT
-    return Division(signed(feature), edge << 2 | kind, n_left, n_set_bytes)
+    return Division(signed(feature), edge << 2 | kind, width, n_left, n_set_bytes)
 
 
 @inlined
@@ -63,10 +57,8 @@ def _partition(lowest_right: int, rows: Array, scratch: Scratch) -> tuple[int, i
     following = load(rows, len(rows))  # another node's, which whole lanes overwrite
     for i in range(0, len(rows), LANES):
         codes, numbers = load(scratch.rows.codes, i), load(scratch.rows.numbers, i)
-        left, right = (
-            (codes < lowest_right) & first_lanes(len(rows) - i),
-            (codes >= lowest_right) & first_lanes(len(rows) - i),
-        )
+        is_row = first_lanes(len(rows) - i)
+        left, right = (codes < lowest_right) & is_row, (codes >= lowest_right) & is_row
         below, above = max(below, where(left, codes, 0)), min(above, where(right, codes, ABOVE_ALL))
         store(rows, n_left, pack(numbers, left))
         store(scratch.picked.numbers, n_right, pack(numbers, right))
@@ -75,15 +67,3 @@ def _partition(lowest_right: int, rows: Array, scratch: Scratch) -> tuple[int, i
         store(rows, n_left + i, load(scratch.picked.numbers, i))
     store(rows, len(rows), following)
     return n_left, signed(largest(below)), signed(smallest(above))
-
-
-@inlined
-def _middle_edge(values: Array, below: int, above: int) -> int:
-    """The gap between training values that holds the midpoint of the two sides."""
-    middle = values[unsigned(below - 1)] / 2 + values[unsigned(above - 1)] / 2
-    edge, remaining = below, above - below
-    while remaining > 1:
-        half = remaining >> 1
-        edge += half * (values[unsigned(edge + half - 1)] <= middle)
-        remaining -= half
-    return edge

@@ -17,6 +17,7 @@ from .sample import Sample, bring_near, list_drawn, make_nearby, make_sample, we
 from .scratch import Node, Rules, Scratch, make_scratch
 from .sparse import has_few_entries, note_places, shorten_pool
 from .splitting import Pool, Search, best_split
+from .thresholds import Gaps, centre_tests, make_gaps
 
 
 class Workspace(NamedTuple):
@@ -25,6 +26,7 @@ class Workspace(NamedTuple):
     sample: Sample
     nearby: Sample  # a subtree's part of it
     scratch: Scratch
+    gaps: Gaps
     rows: Array  # each node's are together
     pool: Array
     pending: Array  # a stack of nodes to visit
@@ -54,6 +56,7 @@ def make_workspace(ranks: Ranks, target: Array, rules: Rules) -> Workspace:
         sample=sample,
         nearby=make_nearby(ranks, sample, rules.n_tried),
         scratch=make_scratch(ranks, rules),
+        gaps=make_gaps(n_rows),
         rows=np.zeros(n_rows + LANES, np.uint32),
         pool=np.empty(len(ranks.variables.columns), np.uint32),
         pending=np.empty((n_rows + 1, 5), np.int64),
@@ -128,15 +131,17 @@ def _grow(
             deepest = max(deepest, depth)
             continue
 
-        feature, test, n_left, n_set_bytes = divide(search, lists, best.name, rows, out.sets, n_set_bytes)
+        feature, test, width, n_left, n_set_bytes = divide(search, lists, best.name, rows, out.sets, n_set_bytes)
         if n_set_bytes > len(out.sets):
             break
         out.nodes[unsigned(n_nodes)]["feature"] = feature
         out.nodes[unsigned(n_nodes)]["test"] = test
+        work.gaps.widths[unsigned(n_nodes)] = width
         out.gains[unsigned(feature)] += gain_of(best) * node.gain_unit * (unit / total_weight)
         n_pending = _push(work.pending, n_pending, start + n_left, end, depth + 1, n_constant, 2 * n_nodes + 1)
         n_pending = _push(work.pending, n_pending, start, start + n_left, depth + 1, n_constant, 2 * n_nodes)
         n_nodes += 1
+    centre_tests(out.nodes[:n_nodes], variables, work.gaps)
     return n_nodes, n_entries, n_set_bytes, n_rows, deepest
 
 
