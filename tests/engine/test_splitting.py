@@ -187,7 +187,7 @@ def test_a_large_tree_is_cart_in_binned_nodes_and_in_copied_subtrees(as_matrix, 
 
 
 @pytest.mark.parametrize("n_classes", [0, 2, 30])
-@pytest.mark.parametrize(("n_rows", "as_matrix"), [(40_000, np.array), (3000, np.array), (3000, sp.csr_matrix)])
+@pytest.mark.parametrize(("n_rows", "as_matrix"), [(100_000, np.array), (3000, np.array), (3000, sp.csr_matrix)])
 def test_a_random_trees_leaves_describe_the_rows_that_reach_them(n_classes, n_rows, as_matrix):
     x, y = sparse_data(n_classes, n_rows, n_classes)
     x = np.column_stack([x, naive.messy_data(0, n_rows)[0]])

@@ -13,7 +13,7 @@ from .lanes import LANES
 from .leaves import write_means, write_shares
 from .loading import load_node
 from .ranking import Lists, Ranks, Variables
-from .sample import Sample, bring_near, list_drawn, make_nearby, make_sample, weigh
+from .sample import Sample, bring_near, list_drawn, make_samples, weigh
 from .scratch import Node, Rules, Scratch, make_scratch
 from .sparse import has_few_entries, note_places, shorten_pool
 from .splitting import Pool, Search, best_split
@@ -23,8 +23,8 @@ from .thresholds import Gaps, centre_tests, make_gaps
 class Workspace(NamedTuple):
     """One thread's own."""
 
-    sample: Sample
-    nearby: Sample  # a subtree's part of it
+    samples: tuple[Sample, ...]  # all rows, and copies of ever smaller subtrees' rows
+    sample_ends: Array  # where in `rows` each of those subtrees ends
     scratch: Scratch
     gaps: Gaps
     rows: Array  # each node's are together
@@ -51,10 +51,10 @@ class Harvest(NamedTuple):
 
 
 def make_workspace(ranks: Ranks, target: Array, rules: Rules) -> Workspace:
-    sample, n_rows = make_sample(ranks, target), target.shape[1]
+    samples, n_rows = make_samples(ranks, target, rules.n_tried), target.shape[1]
     return Workspace(
-        sample=sample,
-        nearby=make_nearby(ranks, sample, rules.n_tried),
+        samples=samples,
+        sample_ends=np.full(len(samples), n_rows),
         scratch=make_scratch(ranks, rules),
         gaps=make_gaps(n_rows),
         rows=np.zeros(n_rows + LANES, np.uint32),
@@ -90,21 +90,24 @@ def _grow(
     stop: Array,
 ) -> tuple[int, int, int, int, int]:
     counts = draws.counts[tree]
-    total_weight, unit = weigh(counts, draws.weight_per_draw, rules.n_classes > 0, work.sample)
+    total_weight, unit = weigh(counts, draws.weight_per_draw, rules.n_classes > 0, work.samples[0])
     n_rows, n_unflagged, scratch = list_drawn(counts, draws.order, work.rows), len(variables.unflagged), work.scratch
     for place in range(n_unflagged):
         work.pool[place] = variables.unflagged[place]
-    n_nodes = n_entries = n_set_bytes = deepest = nearby_end = 0
+    n_nodes = n_entries = n_set_bytes = deepest = level = 0
     n_pending = _push(work.pending, 0, 0, n_rows, 0, 0, -1)
     while n_pending and not stop[0]:
         n_pending -= 1
         top = work.pending[unsigned(n_pending)]
         start, end, depth, n_constant, branch = top[0], top[1], top[2], top[3], top[4]
         rows = work.rows[unsigned(start) : unsigned(end)]
-        if end > nearby_end and LANES < len(rows) <= len(work.nearby.marks):
-            bring_near(rows, work.pool[n_constant:n_unflagged], work.sample, work.nearby)
-            nearby_end = end
-        sample = work.nearby if end <= nearby_end else work.sample
+        while end > work.sample_ends[unsigned(level)]:
+            level -= 1
+        if level + 1 < len(work.samples) and LANES < len(rows) <= len(work.samples[level + 1].marks):
+            bring_near(rows, work.pool[n_constant:n_unflagged], work.samples[level], work.samples[level + 1])
+            level += 1
+            work.sample_ends[level] = end
+        sample = work.samples[level]
 
         may_split = depth < rules.max_depth and len(rows) >= rules.min_split
         node = (

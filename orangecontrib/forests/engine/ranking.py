@@ -69,19 +69,21 @@ def code_by_rank(
     by_column = x.tocsc() if sp.issparse(x) else x
     codes: Array = np.zeros((n_features, n_rows), np.uint16 if n_rows < 2**16 else np.uint32)
 
-    def code(features: slice) -> list[Array]:
+    def code(features: slice) -> tuple[Array, Array]:
         columns = np.ascontiguousarray(dense(by_column[:, features]).T)
         ordered = np.sort(columns, axis=1)
         is_new = ~np.isnan(ordered)
         is_new[:, 1:] &= ordered[:, 1:] != ordered[:, :-1]
-        values = [column[new] for column, new in zip(ordered, is_new, strict=True)]
+        places = np.flatnonzero(is_new)
+        values, starts = ordered.take(places), np.searchsorted(places, np.arange(len(columns) + 1) * n_rows)
         # Among its own values a category has the code that a number would, which is quicker to find.
-        Codebook.of(values, np.zeros(len(values), np.bool_)).encode_into(columns.T, codes[features])
-        return values
+        Codebook(values, starts, np.zeros(len(columns), np.bool_)).encode_into(columns.T, codes[features])
+        return values, np.diff(starts)
 
     width = 2**17 // n_rows + 1
     groups = in_parallel(code, blocks(n_features, width, n_jobs, width // 4), n_jobs, progress)
-    book = Codebook.of([values for group in groups for values in group], categorical)
+    values, sizes = map(np.concatenate, zip(*groups, strict=True))
+    book = Codebook(values, np.append(0, np.cumsum(sizes)), categorical)
     return codes.astype(book.code_type, copy=False), book
 
 

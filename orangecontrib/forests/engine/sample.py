@@ -10,7 +10,7 @@ from .jit import inlined, signed, unsigned
 from .ranking import Ranks
 from .scratch import COUNT_BITS
 
-_CACHE_BYTES = 2**18
+_CACHE_BYTES = 2**23, 2**19
 
 
 class Sample(NamedTuple):
@@ -23,17 +23,15 @@ class Sample(NamedTuple):
     marks: Array  # the whole weight, above the class or else a count of 1
 
 
-def make_sample(ranks: Ranks, target: Array) -> Sample:
-    return Sample(ranks.codes, ranks.flags, target, np.empty(target.shape[1]), np.empty(target.shape[1], np.int64))
-
-
-def make_nearby(ranks: Ranks, sample: Sample, n_tried: int) -> Sample:
-    """Room for as many rows as stay in cache; or for none, if copying them would not pay."""
-    n_columns = len(ranks.variables.unflagged)
-    n_rows = _CACHE_BYTES // (n_columns * ranks.codes.itemsize + 8 * (len(ranks.flags) + len(sample.target) + 1))
-    is_dense = ranks.lists is None or not len(ranks.lists.rows)
-    pays = is_dense and 4 * n_rows < len(sample.marks) and n_columns < 20 * n_tried
-    return Sample(*(np.empty((*each.shape[:-1], n_rows * pays), each.dtype) for each in sample))
+def make_samples(ranks: Ranks, target: Array, n_tried: int) -> tuple[Sample, ...]:
+    """All rows, and then room for as many as stay in each cache; or for none, if copying them would not pay."""
+    n_rows, n_columns = target.shape[1], len(ranks.variables.unflagged)
+    whole = Sample(ranks.codes, ranks.flags, target, np.empty(n_rows), np.empty(n_rows, np.int64))
+    row_bytes = n_columns * ranks.codes.itemsize + 8 * (len(ranks.flags) + len(target) + 1)
+    pays = (ranks.lists is None or not len(ranks.lists.rows)) and n_columns < 20 * n_tried
+    sizes = [cache // row_bytes for cache in _CACHE_BYTES if pays and 4 * cache < n_rows * row_bytes]
+    sizes = [*sizes, *[0] * (len(_CACHE_BYTES) - len(sizes))]
+    return whole, *(Sample(*(np.empty((*each.shape[:-1], size), each.dtype) for each in whole)) for size in sizes)
 
 
 @inlined
