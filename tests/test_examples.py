@@ -89,6 +89,27 @@ def test_every_widget_has_an_icon_and_offline_help():
         assert not QIcon(icon_loader.from_description(widget).find(widget.icon)).pixmap(48).isNull()
 
 
+def test_the_canvas_first_opens_maximised_and_every_widget_can_report(tmp_path):
+    script = """if True:
+        import sys
+        from unittest.mock import patch
+        from AnyQt.QtWidgets import QApplication
+        from orangecontrib.forests.tutorials.canvas import Canvas
+
+        def look(_application):
+            from Orange.widgets.evaluate.owtestandscore import OWTestAndScore
+            print(canvas.window.isMaximized(), OWTestAndScore.show_report.__module__, file=sys.__stdout__)
+
+        canvas = Canvas()
+        offline = dict.fromkeys(["check_for_updates", "pull_notifications", "send_usage_statistics"], lambda: None)
+        with patch.multiple("Orange.canvas.__main__", **offline), patch.object(QApplication, "exec", look):
+            canvas.run(["orange", "--no-welcome", "--no-splash"])
+    """
+    environment = os.environ | dict.fromkeys(["XDG_CONFIG_HOME", "XDG_CACHE_HOME"], str(tmp_path))
+    printed = subprocess.check_output([sys.executable, "-"], input=script, env=environment, encoding="utf-8")
+    assert printed.split()[-2:] == ["True", "orangecontrib.forests.widgets.common.reports"]
+
+
 def test_with_no_display_the_main_job_is_printed():
     environment = {name: value for name, value in os.environ.items() if "DISPLAY" not in name}
     printed = subprocess.check_output(

@@ -9,6 +9,7 @@ from Orange.widgets.evaluate.owrocanalysis import OWROCAnalysis
 from Orange.widgets.tests.base import WidgetLearnerTestMixin
 
 from orangecontrib.forests.learners import EnsembleModel
+from orangecontrib.forests.widgets.common import reports
 from orangecontrib.forests.widgets.owboostedtrees import OWBoostedTrees
 from orangecontrib.forests.widgets.owrandomforest import OWRandomForest
 from tests.support import table_of
@@ -23,6 +24,10 @@ class Shared(WidgetLearnerTestMixin):
         self.init()
         self.valid_datasets, self.data = (IRIS, HOUSING), IRIS
         self.inadequate_dataset, self.model_class = (table_of(x=[1, 2]), IRIS[:50], IRIS[:0]), EnsembleModel
+
+    def test_send_report(self):
+        with patch.object(reports, "HAVE_REPORT", True):  # or the button would ask for a file
+            super().test_send_report()
 
     def wait_until_stop_blocking(self, *_):
         self.finish()
@@ -136,6 +141,11 @@ class TestRandomForest(Shared, WidgetCase):
         mse, explained = self.widget.view.summary.table["100 trees"]
         np.testing.assert_allclose(explained, 100 * (1 - mse / HOUSING.Y.var()))
         assert not self.widget.panel.controls["criterion"].isEnabled()
+
+    def test_an_empty_plot_has_no_axes(self):
+        for data, opacity in ((IRIS, 1), (None, 0)):
+            self.feed(data=data)
+            assert [self.widget.view.plot.getAxis(side).opacity() for side in ("left", "bottom")] == [opacity] * 2
 
     def test_with_no_rows_left_out_there_is_still_a_model(self):
         self.widget.parameters = {"bootstrap": False}

@@ -40,7 +40,7 @@ def main() -> int:
     has_display = sys.platform in ("win32", "darwin") or os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
     if options.headless or not has_display or os.environ.get("QT_QPA_PLATFORM") == "offscreen":
         return print_findings(path)
-    return subprocess.call([sys.executable, "-m", "Orange.canvas", "--no-welcome", "--no-splash", str(path)])
+    return subprocess.call([sys.executable, "-m", f"{__package__}.canvas", "--no-welcome", "--no-splash", str(path)])
 
 
 if __name__ == "__main__":

@@ -23,6 +23,7 @@ from ...engine.work import Cancelled
 from ...learners import EnsembleModel
 from .inputs import bind_inputs
 from .pickling import progress_on_canvas
+from .reports import show_report
 from .signal_summaries import keep_names_as_text
 
 #: What a widget has found, by title: a sentence, named facts, or a table.
@@ -171,6 +172,9 @@ class ForestWidget(OWWidget, ConcurrentWidgetMixin, openclass=True):  # type: ig
                 found = "\n".join(f"{name}: {as_text(value)}" for name, value in found.items())
             parts.append(f"{title}\n{found if isinstance(found, str) else printable(found)}")
         return "\n\n".join(parts)
+
+    def show_report(self) -> None:
+        show_report(self)
 
     def send_report(self) -> None:
         # Orange's report methods take HTML, and users' text must stay text.
