@@ -3,6 +3,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from AnyQt.QtCore import Qt
 from AnyQt.QtTest import QTest
 from AnyQt.QtWidgets import QComboBox, QPushButton
@@ -113,9 +114,17 @@ class TestFeatures(MapCase):
     def test_layers(self):
         save_features(self.well, self.folder / "plots.gpkg", "well")
         self.open()
-        assert len(self.output("features")) == 1
+        assert len(self.output("features")) == 1 and self.widget.label.text().startswith("1 point:")
         self.widget.layers.textActivated.emit("plots")
         assert len(self.output("features")) == len(self.plots)
+
+    def test_a_sheet_of_notes_is_passed_over(self):
+        with pd.ExcelWriter(self.folder / "plots.xlsx") as book:
+            pd.DataFrame({"Notes": ["Sampled in May"]}).to_excel(book, sheet_name="About", index=False)
+            pd.DataFrame({"x": [0, 1], "y": [0, 1], "ph": [5, 6]}).to_excel(book, sheet_name="Plots", index=False)
+        self.widget.open(self.folder / "plots.xlsx")
+        assert self.output("features").get_column("ph").tolist() == [5, 6]
+        assert self.widget.layers.currentText() == "Plots"
 
     def test_a_table_needs_its_columns_chosen(self):
         self.feed(data=table_of(a=[5.0], b=[50.0], c=[1]))

@@ -191,18 +191,23 @@ def _unzipped(raw: bytes, name: str) -> bytes:
 
 
 def _excel_as_text(path: Path, sheet: str | None) -> str:
-    """The default sheet is the first that has a table, or failing that anything."""
     with path.open("rb") as file:
         if file.read(2) not in (b"PK", b"\xd0\xcf"):
             raise InputError("it is not an Excel workbook. Open it and save it as one, or name it .csv if it is text")
     if zipfile.is_zipfile(path):
         with zipfile.ZipFile(path) as archive:
             require_memory(4 * sum(member.file_size for member in archive.infolist()), f"reading {path.name}")
-    texts = []
     with pd.ExcelFile(path) as book:
-        for name in [sheet] if sheet else book.sheet_names:
-            frame = book.parse(name, header=None, dtype=object, na_filter=False)
-            texts.append(frame.to_csv(sep="\t", header=False, index=False))
-            if min(frame.shape) > 1:
-                return texts[-1]
-    return max(texts, key=len, default="")
+        frame = book.parse(sheet or default_sheet(book), header=None, dtype=object, na_filter=False)
+    return frame.to_csv(sep="\t", header=False, index=False)
+
+
+def default_sheet(book: pd.ExcelFile) -> str:
+    """The first that has a table, or failing that the most cells. Notes often come before the data."""
+    sizes = {}
+    for name in book.sheet_names:
+        head = book.parse(name, header=None, dtype=object, nrows=_HEAD)
+        if min(head.shape) > 1:
+            return name
+        sizes[name] = head.size
+    return max(sizes, key=sizes.__getitem__)

@@ -20,6 +20,8 @@ from ...geo.feature_files import TABLE_SUFFIXES, VECTOR_SUFFIXES, is_table, list
 from ...geo.features import Shapes, locate, own_fields, shapes_of
 from ...geo.fields import assign_fields, default_roles
 from ...learners.matching import columns_of, kind_of
+from ...learners.reading import naming_file
+from ...learners.table_files import default_sheet
 from ..common.base import Findings, Job
 from ..common.controls import DECIMAL_MARKS, button, decimal_mark, fill_combo
 from ..common.file_widgets import FileWidget
@@ -152,7 +154,7 @@ class OWFeatures(FileWidget):
             try:
                 if data is None and path is not None:
                     found.layers = earlier.layers or list_layers(path)
-                    found.layer = layer if layer in found.layers else next(iter(found.layers), None)
+                    found.layer = layer if layer in found.layers else _default_layer(path, found.layers)
                     found.key = path, found.layer, (kinds, metas) if is_table(path) else crs
                     if earlier.key == found.key and earlier.table is not None:
                         found.raw = earlier.raw
@@ -237,6 +239,13 @@ class OWFeatures(FileWidget):
         return {self.loaded.table.name or "Features": self.loaded.description, "Fields": fields}
 
 
+def _default_layer(path: Path, layers: list[str]) -> str | None:
+    if len(layers) > 1 and is_table(path):
+        with naming_file(path), pd.ExcelFile(path) as book:
+            return default_sheet(book)
+    return next(iter(layers), None)
+
+
 def _read(found: _Loaded, path: Path, crs: str, decimal: str | None, kinds: dict[str, str], metas: set[str]) -> None:
     """A column that is refused is still listed, so that it can be made categorical or a meta."""
     categorical, numeric = ([name for name in kinds if kinds[name] == each] for each in ("categorical", "numeric"))
@@ -260,5 +269,6 @@ def _assign(found: _Loaded, roles: dict[str, str], kinds: dict[str, str]) -> Non
         [name for name, kind in kinds.items() if name in domain and kind == each] for each in ("categorical", "numeric")
     )
     found.shapes = shapes = shapes_of(found.located)
-    found.description = f"{len(shapes.shapes):,} {shapes.kind}: {describe_extent(shapes.bounds, shapes.crs)}."
+    kind = shapes.kind.removesuffix("s") if len(shapes.shapes) == 1 else shapes.kind
+    found.description = f"{len(shapes.shapes):,} {kind}: {describe_extent(shapes.bounds, shapes.crs)}."
     found.table = assign_fields(found.located, None, categorical, (), roles, numeric)

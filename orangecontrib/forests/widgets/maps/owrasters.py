@@ -177,7 +177,8 @@ def _describe(stack: RasterStack) -> tuple[str, list[str]]:
         grid = stack.grid()
     except InputError as error:
         return f"{len(stack):,} bands.", [str(error)]
-    return f"{len(stack):,} bands meet in {grid.width:,} × {grid.height:,} cells: {grid.describe()}.", []
+    bands = "One band of" if len(stack) == 1 else f"{len(stack):,} bands meet in"
+    return f"{bands} {grid.width:,} × {grid.height:,} cells: {grid.describe()}.", []
 
 
 def _key(band: Band) -> str:
