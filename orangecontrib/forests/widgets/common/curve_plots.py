@@ -192,4 +192,4 @@ class HeatMap(Plot):
         self.show_legend(
             {as_text(low + share * (high - low)): _SHADES.mapToQColor(share) for share in np.linspace(1, 0, 7)}
         )
-        self.setRange(xRange=ranges[0], yRange=ranges[1], padding=0)
+        self.frame(ranges[0], ranges[1])

@@ -99,7 +99,7 @@ class MatrixPlot(Plot):
         self.label_axes("Predicted", "Actual")
         self.name_ticks("left", [*classes, "Total"], 22)
         self.name_ticks("bottom", [*classes, "Total" if size < 12 else "Σ"], max(3, 64 // (size + 1)))
-        self.setRange(xRange=(-0.5, size + 0.5), yRange=(-0.5, size + 0.5), padding=0)
+        self.frame((-0.5, size + 0.5), (-0.5, size + 0.5))
 
     def _lengths(self) -> Array:
         counts = self._confusion.counts if self._chart == CHARTS[1] else self._confusion.counts.T

@@ -95,14 +95,21 @@ class Plot(PlotWidget):
             finite = np.asarray(values, np.float64)[np.isfinite(values)]
             low, high = (finite.min(), finite.max()) if finite.size else (0, 1)
             ranges.append((low, high) if high > low else (low - 0.5, high + 0.5))
-        self.setRange(xRange=ranges[0], yRange=ranges[1], padding=0.03)
+        self.frame(ranges[0], ranges[1], padding=0.03)
+
+    def frame(self, x_range: Sequence[float], y_range: Sequence[float], padding: float = 0) -> None:
+        self.setRange(xRange=x_range, yRange=y_range, padding=padding)
+        for side in ("left", "bottom"):
+            self.getAxis(side).setOpacity(1)
 
     def reset(self) -> None:
+        """Blank until the next `frame`, since axes from 0 to 1 would mean nothing."""
         self.plotItem.clear()
         self.show_legend({})
+        self.frame_data([0, 1], [0, 1])
         for side in ("left", "bottom"):
             self.getAxis(side).setTicks(None)
-        self.frame_data([0, 1], [0, 1])
+            self.getAxis(side).setOpacity(0)
 
     def changeEvent(self, event: QEvent) -> None:
         super().changeEvent(event)

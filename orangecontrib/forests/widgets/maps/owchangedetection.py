@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from AnyQt.QtWidgets import QTabWidget
+from AnyQt.QtWidgets import QSizePolicy, QTabWidget
 from Orange.data import Table
 from Orange.widgets import gui
 from Orange.widgets.settings import Setting
@@ -45,7 +45,7 @@ class OWChangeDetection(DraftWidget):
     keywords = "ccdc, cold, time series, landsat, sentinel, break, disturbance, harmonic, land cover"
     graph_name = "view.plot"
     needs_kernels = ()
-    preferred_size = (1180, 660)
+    preferred_size = (1180, 640)
     formats = {SUFFIX: "Change analysis"}
 
     class Inputs:
@@ -83,7 +83,8 @@ class OWChangeDetection(DraftWidget):
 
         box = gui.vBox(self.controlArea, "Observations")
         self.band_sheet = add(box, Sheet("Use", "Band"), 1)
-        self.band_sheet.setFixedWidth(260)
+        self.band_sheet.setMinimumWidth(260)
+        self.band_sheet.setSizePolicy(QSizePolicy.Ignored, QSizePolicy.Expanding)
         self.band_sheet.edited.connect(self._on_band)
         tip = "The band that marks clouds and shadows. Automatic finds it by its name or its codes."
         self.mask_choice = keyed_choice(box, self, "mask_band", _AUTOMATIC, tip, self._prepare, "Mask:")

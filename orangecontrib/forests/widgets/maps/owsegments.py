@@ -181,7 +181,7 @@ class OWSegments(DraftWidget):
         self.plot.reset()
         # Shrinking turns the pixels into floats, which need levels.
         self.plot.addItem(pg.ImageItem(shown.pixels, axisOrder="row-major", levels=(0, 255), autoDownsample=True))
-        self.plot.setRange(xRange=(0, shown.pixels.shape[1]), yRange=(0, shown.pixels.shape[0]), padding=0)
+        self.plot.frame((0, shown.pixels.shape[1]), (0, shown.pixels.shape[0]))
         self.frame.setData(*shown.outline)
 
     @gui.deferred
