@@ -33,6 +33,8 @@ def forest_against_boosting(widgets):
         aucs = {each.name: each.overall["AUC"].item() for each in matrix.shown.available}
         return aucs["Random Forest"] - aucs["Boosted Trees"]
 
+    errors = widgets["Random Forest"].view.summary.curves["All classes"]
+    assert np.ptp(errors[:15]) > 3 and np.abs(errors[50:] - 20).max() < 4
     curve = boosted.view.summary.curves["Rows set aside"]
     assert 5 < curve.argmin() < 20 and curve[-1] > curve.min() + 0.1 and lead_of_forest() > 0.01
     assert set(ranking(widgets["Importance"])[:3]) == set(ranking(widgets["Importance in boosting"])[:3])
@@ -63,7 +65,9 @@ def honest_validation(widgets):
     assert found.diagnostics.loc["R²"].idxmax() == "Training" and 0.07 < np.ptp(found.runs["R²"]) < 0.15
     order = np.argsort(-runs.mean(axis=0))
     assert runs[:, order[:2]].min() > runs[:, order[2:]].max()
-    assert len(widgets["Tune"].found.trials) == 20 and widgets["Tune"].found.best["min_samples_leaf"] == 1
+    tuning = widgets["Tune"].found
+    assert len(tuning.trials) == 20 and tuning.best["min_samples_leaf"] == 1
+    assert tuning.untuned_score < tuning.score < found.runs["R²"].median() - 0.04
 
 
 def soil_map(widgets):
