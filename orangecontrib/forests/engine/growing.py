@@ -103,7 +103,8 @@ def _grow(
         rows = work.rows[unsigned(start) : unsigned(end)]
         while end > work.sample_ends[unsigned(level)]:
             level -= 1
-        if level + 1 < len(work.samples) and LANES < len(rows) <= len(work.samples[level + 1].marks):
+        fits = level + 1 < len(work.samples) and LANES < len(rows) <= len(work.samples[level + 1].marks)
+        if fits and (rules.max_depth - depth) * rules.n_tried > 2 * (n_unflagged - n_constant):
             bring_near(rows, work.pool[n_constant:n_unflagged], work.samples[level], work.samples[level + 1])
             level += 1
             work.sample_ends[level] = end

@@ -10,6 +10,7 @@ the way down a tree and summed on the way up, for a block of rows at once, in lo
 """
 
 from functools import cache
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +19,7 @@ from .coding import Array, Matrix
 from .errors import require_memory
 from .jit import inlined, kernel, signed, unsigned
 from .trees import MORE, Trees, goes_right
-from .work import Progress, blocks, in_parallel, part, per_thread, silent, thread_count
+from .work import Progress, blocks, in_parallel, part, per_thread, silent
 
 _ROWS_PER_BLOCK = 256
 _STEPS_PER_TASK = 2**26
@@ -82,8 +83,7 @@ def shapley_values(
         return found.T
 
     steps = (len(trees.nodes) // len(trees) + 1) * n_points * (size + 32)
-    n_trees = min(_STEPS_PER_TASK // steps, -(-len(trees) // thread_count(n_jobs)))
-    tasks = [(rows, which) for rows in blocks(n_rows, size) for which in blocks(len(trees), n_trees)]
+    tasks = list(product(blocks(n_rows, size), blocks(len(trees), _STEPS_PER_TASK // steps, n_jobs)))
     values = np.zeros((n_rows, n_variables))
     for (rows, _), found in zip(tasks, in_parallel(explain, tasks, n_jobs, part(progress, 0.02, 1)), strict=True):
         values[rows] += found
