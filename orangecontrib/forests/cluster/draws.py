@@ -11,8 +11,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import brentq
 
+from ..engine.chance import STRIDE, scramble
 from ..engine.coding import Array
-from ..engine.jit import inlined, kernel, signed, unsigned
+from ..engine.jit import inlined, kernel, unsigned
 from ..engine.parameters import ForestClassSettings
 from ..engine.sampling import HIGHEST_RATE, Bags
 from .coded import Block
@@ -114,17 +115,8 @@ def class_weights(sizes: Array, class_weight: object) -> Array:
 
 
 @inlined
-def _mixed(state: int) -> int:
-    """SplitMix64's output for a counter."""
-    z = unsigned(state) * unsigned(0x9E3779B97F4A7C15)
-    z = (z ^ z >> unsigned(30)) * unsigned(0xBF58476D1CE4E5B9)
-    z = (z ^ z >> unsigned(27)) * unsigned(0x94D049BB133111EB)
-    return z ^ z >> unsigned(31)
-
-
-@inlined
 def _below(bound: int, seed: int, counter: int) -> int:
-    return signed((_mixed(seed + unsigned(counter)) >> unsigned(32)) * unsigned(bound) >> unsigned(32))
+    return scramble(seed + unsigned(counter) * STRIDE, bound)
 
 
 @inlined

@@ -22,6 +22,7 @@ _AUTOMATIC = {
     "spark.driver.memory": "2g",
     "spark.driver.maxResultSize": "0",  # results are fetched in portions
     "spark.executor.memoryOverhead": "4g",  # on YARN and Kubernetes, the room for Python
+    "spark.python.worker.memory": "4g",  # a worker that has grown past this sends even small sums through the disk
     "spark.buffer.size": str(2**20),  # records are blocks of rows, of about this size
     "spark.ui.enabled": "false",
     "spark.ui.showConsoleProgress": "false",

@@ -77,6 +77,13 @@ def instruction(name: str) -> Any:
 prefetch, leading_zeros, trailing_zeros = map(instruction, ["prefetch", "leading_zeros", "trailing_zeros"])
 
 
+def load_numba() -> None:
+    """All that the first call of a kernel would import."""
+    with _lock:
+        _register_helpers()
+        import_module("numba.core.registry").cpu_target.target_context.refresh()
+
+
 def _instructions() -> Any:
     return import_module(".instructions", __package__)
 
