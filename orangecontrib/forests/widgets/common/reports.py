@@ -23,7 +23,7 @@ def show_report(widget: OWBaseWidget) -> None:
     # Not a temporary file, which Ubuntu's browsers may not read.
     elif path := ask_to_save(widget, Path.home() / f"{widget.name} report.html", {".html": "Web page"}):
         widget.create_report_html()
-        head = (pkgutil.get_data("orangewidget.report", "index.html") or b"").decode()
+        head = (pkgutil.get_data("orangewidget.report", "index.html") or b"").decode().partition("<body>")[0]
         try:
             with writing(path) as draft:
                 draft.write_text(f"{head}<body>{widget.report_html}</body></html>", "utf-8")
