@@ -251,6 +251,9 @@ def test_boosted_presence_gets_the_threshold_that_predict_gives_it(tmp_path):
     expected = labels_of(predict_table(model, table).table, "prediction")
     assert expected.count("presence") > 100
     assert pd.read_parquet(tmp_path / "out")["prediction"].tolist() == expected
+    predict_to_parquet(model, tmp_path / "new.parquet", tmp_path / "out", LOCAL, threshold=0.25)
+    chances = model(table, 1)[:, table.domain.class_var.to_val("presence")]
+    np.testing.assert_array_equal(pd.read_parquet(tmp_path / "out")["prediction"] == "presence", chances >= 0.25)
     model.save(tmp_path / "seen.forest")
     written = predict_to_parquet(
         load_model(tmp_path / "seen.forest"), tmp_path / "new.parquet", tmp_path / "out", LOCAL

@@ -131,6 +131,17 @@ def test_a_world_in_degrees_meets_a_scene_in_metres(tmp_path, order):
     assert np.mean(values[1] == 1) > 0.8
 
 
+def test_a_given_system_leaves_other_files_in_place_if_some_have_none(tmp_path):
+    bare = write_raster(tmp_path / "bare.tif", np.ones((2, 2)), crs=None)
+    world = write_raster(tmp_path / "world.tif", np.ones((180, 360)), 1, -180, 90, "EPSG:4326")
+
+    def codes(paths):
+        return [pyproj.CRS(band.grid.crs).to_epsg() for band in open_rasters(paths, crs="EPSG:32633")]
+
+    assert codes([bare, world]) == [32633, 4326]
+    assert codes([world]) == [32633]
+
+
 def test_refusals_name_the_cause(tmp_path):
     here, far = (write_raster(tmp_path / f"{n}.tif", np.ones((2, 2)), west=WEST + n) for n in (0, 9000))
     with pytest.raises(InputError, match=r"no cell in common.*x 500000 to 500020.*EPSG:32633.*x 509000"):

@@ -1,7 +1,7 @@
 """Confusion matrices and their metrics."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -11,12 +11,14 @@ from Orange.data import ContinuousVariable, DiscreteVariable, Table
 
 from ..engine.coding import Array
 from ..engine.errors import InputError
-from ..engine.work import Progress, silent
+from ..engine.work import Progress, part, silent
 from ..learners import ForestModel
+from ..learners.presence import PRESENCE, describe_threshold
 from ..learners.tables import with_metas
 from .metrics import auc, class_metrics, confusion_counts, midway_threshold, overall_metrics, ratio, true_skill
-from .models import training_table
-from .scoring import Scored, describe_out_of_bag, score_data, score_out_of_bag
+from .models import Cutoff, training_table
+from .scoring import Scored, as_mapped, describe_out_of_bag, score_data, score_out_of_bag
+from .thresholds import held_out_threshold
 
 VIEWS = ("Counts", "Share of actual class", "Share of predicted class")
 
@@ -48,10 +50,9 @@ class Confusion:
         return midway_threshold(*self._chances(positive))
 
     def at_threshold(self, positive: int, threshold: float) -> "Confusion":
-        """Predict the class `positive` wherever its probability is above the threshold."""
+        """Predict the class `positive` wherever its probability reaches the threshold."""
         assert self.scored is not None
-        predicted = np.where(self._chances(positive)[1] > threshold, positive, 1 - positive).astype(np.float64)
-        return Confusion.of(replace(self.scored, predicted=predicted))
+        return Confusion.of(self.scored.at(Cutoff(positive, threshold)))
 
     def matrix(self, view: str = VIEWS[0]) -> pd.DataFrame:
         values = self.counts
@@ -101,10 +102,20 @@ def confusion_of(model: Model, data: Table | None = None, progress: Progress = s
     if data is None and isinstance(model, ForestModel) and model.has("oob_rows") and model.figure("oob_rows", progress):
         if model.source is not None:
             return Confusion.of(score_out_of_bag(model))
-        description = describe_out_of_bag(int(model.figure("oob_rows")), int(model.figure("n_rows")))
-        counts = model.figure("oob_matrix").astype(np.int64)
-        return Confusion(model.name, model.target.values, counts, f"{description} Stored with the model.")
+        return _stored_with(model)
     data = training_table(model) if data is None else data
     if data is None:
         raise InputError("This model does not carry its training rows. Connect data to score it on.")
-    return Confusion.of(score_data(model, data, progress))
+    return Confusion.of(as_mapped(score_data(model, data, part(progress, 0, 0.5)), model, part(progress, 0.5, 1)))
+
+
+def _stored_with(model: ForestModel) -> Confusion:
+    description = describe_out_of_bag(int(model.figure("oob_rows")), int(model.figure("n_rows")))
+    counts = model.figure("oob_matrix").astype(np.int64)
+    if model.has("presence_threshold"):
+        found, totals = held_out_threshold(model), counts.sum(axis=1)
+        rates = [found.sensitivity if label == PRESENCE else found.specificity for label in model.target.values]
+        hits = np.rint(totals * rates).astype(np.int64)
+        counts = np.where(np.eye(2, dtype=np.bool_), hits[:, None], (totals - hits)[:, None])
+        description += f" {describe_threshold(found.value)}"
+    return Confusion(model.name, model.target.values, counts, f"{description} Stored with the model.")

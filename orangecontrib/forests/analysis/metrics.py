@@ -70,7 +70,7 @@ def mean_auc(actual: Array, probabilities: Array) -> float:
 
 
 def midway_threshold(is_positive: Array, scores: Array) -> float:
-    """The threshold with the highest TSS, midway between two scores. Rows above it are positive."""
+    """The threshold with the highest TSS, midway between two scores, so that it can be rounded."""
     if is_positive.all() or not is_positive.any():
         return 0.5
     lowest_positive = presence.best_threshold(is_positive, scores).value

@@ -1,6 +1,6 @@
 """Any Orange model's predictions for rows with a known target, and which rows those are."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -21,9 +21,11 @@ from ..learners.matching import (
     read_variables,
     refuse_infinite,
 )
+from ..learners.presence import describe_threshold
 from ..learners.tables import group_column
 from ..learners.targets import as_engine_target, decided
-from .models import decisions_of, outputs_of, target_values, training_table, variables_of
+from .models import Cutoff, decisions_of, outputs_of, target_values, training_table, variables_of
+from .thresholds import cutoff_for_rows
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,10 @@ class Scored:
         classes, probabilities = (target.values, outputs) if target.is_discrete else ((), None)
         actual = target_values(table)[rows, 0]
         return cls(name, table, rows, classes, actual, decided(outputs, target), probabilities, description)
+
+    def at(self, cutoff: Cutoff) -> "Scored":
+        assert self.probabilities is not None
+        return replace(self, predicted=cutoff.decide(self.probabilities[:, cutoff.positive]))
 
 
 def read_target(target: Variable, table: Table) -> tuple[Array, tuple[str, ...]]:
@@ -146,7 +152,7 @@ def score_out_of_bag(model: ForestModel, progress: Progress = silent) -> Scored:
     if not len(rows):
         raise InputError("No rows were left out of the trees, so there are no out-of-bag figures.")
     outputs = found.predictions[rows]
-    return Scored(
+    scored = Scored(
         name=model.name,
         table=model.source.table,
         rows=rows,
@@ -156,6 +162,17 @@ def score_out_of_bag(model: ForestModel, progress: Progress = silent) -> Scored:
         probabilities=outputs if target.is_discrete else None,
         description=describe_out_of_bag(len(rows), len(found.covered)),
     )
+    return as_mapped(scored, model, progress)
+
+
+def as_mapped(scored: Scored, model: Model, progress: Progress = silent) -> Scored:
+    """For presence against background, the predictions at the threshold that Predict and Predict Map use."""
+    if len(scored.classes) != 2:
+        return scored
+    cutoff, _, warnings = cutoff_for_rows(model, None, progress)
+    if cutoff is None:
+        return replace(scored, description=" ".join([scored.description, *warnings]))
+    return replace(scored.at(cutoff), description=f"{scored.description} {describe_threshold(cutoff.least)}")
 
 
 def describe_out_of_bag(n_covered: int, n_rows: int) -> str:

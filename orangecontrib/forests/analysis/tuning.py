@@ -18,6 +18,7 @@ from ..engine.work import Progress, in_stoppable_threads, nth_part, silent, stag
 from ..learners import EnsembleLearner, EnsembleModel, ForestLearner
 from ..learners.learner import Prepared
 from ..learners.matching import preprocess, read_variables
+from ..learners.presence import presence_class
 from ..learners.tables import rows_with_target
 from .cross_fitting import without
 from .metrics import class_metrics, confusion_counts, mean_auc, overall_metrics, ratio
@@ -70,6 +71,8 @@ class _Fold:
 
 def objectives_for(table: Table) -> dict[str, Objective]:
     """The default first."""
+    if presence_class(table) is not None:  # presence is seldom the likelier class, which the others go by
+        return {"AUC": FOR_CLASSES["AUC"]} | FOR_CLASSES
     return FOR_CLASSES if table.domain.has_discrete_class else FOR_NUMBERS
 
 

@@ -76,7 +76,7 @@ def _reading(command: ArgumentParser) -> None:
     add("--crs", help="the features' coordinate system, such as EPSG:28992, if theirs is absent or wrong")
     add("--xy", nargs=2, metavar=("X", "Y"), help="a table's coordinate columns, if their names do not tell")
     add("--rasters", **_many("FILE"), help="raster files or folders; each band is a variable")
-    add("--raster-crs", metavar="CRS", help="the rasters' coordinate system, if theirs is absent or wrong")
+    add("--raster-crs", metavar="CRS", help="the coordinate system of rasters that name none or, if all do, of all")
     add("--distance-to", **_many("FILE"), help="features to measure distances to, as FILE or FILE:LAYER")
     add("--cell-size", type=float, metavar="SIZE", help="instead of the coarsest raster's")
 

@@ -19,7 +19,7 @@ from .training import learner_of, print_diagnostics
 
 #: Options that only mean something for features and rasters, or for rows held in memory.
 _FOR_FEATURES = ("layer", "crs", "xy", "rasters", "raster_crs", "distance_to", "no_fields", "coordinates")
-_LOCAL_ONLY = (*_FOR_FEATURES, *FOR_MAPS, "cross_fit", "threshold")
+_LOCAL_ONLY = (*_FOR_FEATURES, *FOR_MAPS, "cross_fit")
 
 
 def is_asked_for(options: Namespace) -> bool:
@@ -82,6 +82,7 @@ def predict(options: Namespace) -> None:
             chosen=pairs(options.match, "--match"),
             probabilities=options.probabilities,
             interval=options.interval,
+            threshold=options.threshold,
             progress=progress,
         )
     warn(written.warnings)

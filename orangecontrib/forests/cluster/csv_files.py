@@ -13,7 +13,7 @@ from ..engine.coding import Array
 from ..engine.errors import InputError
 from ..learners.cells import MISSING_NUMBER, as_numbers, as_times, looks_like_date, may_mark_thousands, numbered_dates
 from ..learners.reading import decimal_mark, naming_file, typed_table
-from ..learners.table_files import SUMMARY, TextTable, parse_text, tidy_cell
+from ..learners.table_files import SUMMARY, TextTable, decoded, parse_text, tidy_cell
 from .jobs import Frame
 
 Batch: TypeAlias = Any  # pyarrow's RecordBatch
@@ -39,9 +39,8 @@ class Dialect:
         if b"\0" in head:
             raise InputError(f"Cannot read {path}: it is neither Parquet nor CSV in UTF-8. Save it as one of those.")
         head = head if is_whole else head[: max(head.rfind(b"\n"), head.rfind(b"\r")) + 1]
-        encoding = "UTF-8" if head.decode(errors="ignore").encode() == head else "windows-1252"
-        text = head.decode(encoding, "replace").removeprefix("\ufeff")
         with naming_file(path):
+            text, encoding = decoded(head)
             table = parse_text(text)
             _, lines = typed_table(table, needed=[], decimal=decimal)
         separator, columns = table.separator, table.columns
@@ -50,7 +49,7 @@ class Dialect:
         return cls(
             head=table,
             separator=separator,
-            encoding=encoding,
+            encoding="windows-1252" if encoding == "cp1252" else "UTF-8",
             multiline=any("\n" in cell for record in records for cell in record),
             width=len(records[table.header_line - 1]),
             not_rows=[list(record) for record in dict.fromkeys(others) if any(record)],

@@ -96,6 +96,7 @@ def predict_to_parquet(
     chosen: Mapping[str, str] | None = None,
     probabilities: bool = False,
     interval: float | None = None,
+    threshold: float | None = None,
     progress: Progress = silent,
 ) -> Written:
     """Write every row and column of the data, and the columns that Predict adds, to a folder of Parquet files.
@@ -108,7 +109,7 @@ def predict_to_parquet(
     source = source if isinstance(source, Source) else open_source(source, connection, None, part(progress, 0, 0))
     source, inputs = _matched(model, source, chosen or {})
     # The threshold for presence may need the training rows, which the executors do not get.
-    cutoff, notes, warnings = cutoff_for_rows(model, None, part(progress, 0, 0))
+    cutoff, notes, warnings = cutoff_for_rows(model, threshold, part(progress, 0, 0))
     predictor = _Predictor(model, source.reader, inputs, probabilities, interval, cutoff.least if cutoff else None)
     # One row shows which columns there will be, and whatever would be refused on every worker.
     added = [variable for variable, _ in predictor.added(predictor.table_of(np.zeros((1, len(inputs))), {}))]

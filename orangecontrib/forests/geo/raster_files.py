@@ -153,22 +153,29 @@ def open_rasters(
     crs: object = None,
     progress: Progress = silent,
 ) -> RasterStack:
-    """All bands of the files or folders. `crs` replaces the files' own coordinate system."""
-    files, override = raster_paths([paths] if isinstance(paths, str | os.PathLike) else paths), parse_crs(crs)
-    bands: list[Band] = []
+    """All bands of the files or folders. `crs` is for those that name no coordinate system or, if all do, for all."""
+    files, given = raster_paths([paths] if isinstance(paths, str | os.PathLike) else paths), parse_crs(crs)
+    bands = {}
     for done, path in enumerate(files):
         progress(done / len(files))
-        with opened(str(path)) as dataset:
-            parts = [] if dataset.count else dataset.subdatasets
-            own = _bands_of(dataset, path, path.stem, override) if dataset.count else []
-        for address in parts:
-            with opened(address) as dataset:
-                if not (name := address.rsplit(":", 1)[-1].strip("/")).endswith(("_bnds", "_bounds")):
-                    own += _bands_of(dataset, path, name, override)
-        if not own:
-            raise InputError(f"{path} has no raster bands.")
-        bands += own
-    return RasterStack(bands).with_categorical(categorical)
+        bands[path] = _bands_in(path)
+    if given:
+        unplaced = [path for path in files if not bands[path][0].grid.crs]
+        bands |= {path: _bands_in(path, given) for path in unplaced or files}
+    return RasterStack([band for own in bands.values() for band in own]).with_categorical(categorical)
+
+
+def _bands_in(path: Path, crs: Crs = None) -> list[Band]:
+    with opened(str(path)) as dataset:
+        parts = [] if dataset.count else dataset.subdatasets
+        bands = _bands_of(dataset, path, path.stem, crs) if dataset.count else []
+    for address in parts:
+        with opened(address) as dataset:
+            if not (name := address.rsplit(":", 1)[-1].strip("/")).endswith(("_bnds", "_bounds")):
+                bands += _bands_of(dataset, path, name, crs)
+    if not bands:
+        raise InputError(f"{path} has no raster bands.")
+    return bands
 
 
 def _bands_of(dataset: Any, path: Path, stem: str, crs: Crs) -> list[Band]:

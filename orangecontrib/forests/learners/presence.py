@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 from Orange.base import Model
+from Orange.data import Table
 
 from ..engine.coding import Array
 from ..engine.errors import InputError
@@ -22,14 +23,18 @@ class Threshold(NamedTuple):
 
     def describe(self) -> str:
         return (
-            f"Presence is predicted from a probability of {self.value:.3f}. On held-out rows that finds "
+            f"{describe_threshold(self.value)} On held-out rows that finds "
             f"{self.sensitivity:.0%} of the presences and leaves out {self.specificity:.0%} of the background."
         )
 
 
-def presence_class(model: Model) -> int | None:
+def describe_threshold(value: float) -> str:
+    return f"Presence is predicted from a probability of {value:.3f}."
+
+
+def presence_class(subject: Model | Table) -> int | None:
     """Which class is presence, if the target is presence against background."""
-    target = model.domain.class_var
+    target = subject.domain.class_var
     is_presence = target is not None and target.is_discrete and set(target.values) == {BACKGROUND, PRESENCE}
     return target.values.index(PRESENCE) if is_presence else None
 

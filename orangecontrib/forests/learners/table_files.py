@@ -63,10 +63,11 @@ def read_text_table(path: Path, sheet: str | None = None) -> TextTable:
     if path.suffix.lower() in EXCEL_SUFFIXES:
         return parse_text(_excel_as_text(path, sheet), "\t")
     raw = path.read_bytes()
-    return parse_text(_decoded(_unzipped(raw, path.name) if path.suffix.lower() == ".gz" else raw))
+    return parse_text(decoded(_unzipped(raw, path.name) if path.suffix.lower() == ".gz" else raw)[0])
 
 
-def _decoded(raw: bytes) -> str:
+def decoded(raw: bytes) -> tuple[str, str]:
+    """The text, and Python's name for its encoding."""
     match = charset_normalizer.from_bytes(raw, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
     if match is None:
         raise InputError("it is not a text table in UTF-8. Save it as CSV UTF-8 or Excel")
@@ -74,7 +75,7 @@ def _decoded(raw: bytes) -> str:
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise InputError(f"it is not a text table: line {line:,} has a NUL character. Save it as CSV or Excel")
-    return text
+    return text, match.encoding
 
 
 def parse_text(text: str, separator: str | None = None) -> TextTable:

@@ -80,7 +80,7 @@ class OWConfusionMatrix(ForestWidget):
         self.positives.textActivated.connect(self._on_positive)
         self.threshold_label = add(box, TextLabel())
         self.slider = add(box, QSlider(Qt.Horizontal, maximum=_STEPS))
-        self.slider.setToolTip(tooltip("This class is predicted where its probability is above the threshold."))
+        self.slider.setToolTip(tooltip("This class is predicted where its probability reaches the threshold."))
         self.slider.valueChanged.connect(lambda step: self.set_threshold(step / _STEPS))
         row = gui.hBox(box)
         button(row, "Best TSS", "Jump to the highest sensitivity + specificity - 1.", self.choose_best_threshold)
@@ -184,7 +184,7 @@ class OWConfusionMatrix(ForestWidget):
         fill_combo(self.positives, confusion.classes, confusion.classes.index(self.positive_class) if applies else 1)
         threshold = self.threshold if applies else None
         self.threshold_label.setText(
-            "As the model predicts" if threshold is None else f"Probability above {threshold:.3f}"
+            "As the model predicts" if threshold is None else f"Probability from {threshold:.3f}"
         )
         if not self.slider.isSliderDown():
             with QSignalBlocker(self.slider):

@@ -7,10 +7,11 @@ from Orange.widgets import gui
 from Orange.widgets.settings import Setting
 from Orange.widgets.widget import Input, Output
 
+from ..analysis.thresholds import has_two_classes
 from ..cluster import SparkTable, Written, predict_to_parquet
 from ..cluster.connection import without_password
 from .common.base import Findings, Job
-from .common.controls import button, interval, switch
+from .common.controls import button, interval, switch, threshold
 from .common.spark_widget import SparkWidget
 from .common.views import TextLabel, add, tooltip
 
@@ -34,6 +35,7 @@ class OWSparkPredict(SparkWidget):
     probabilities = Setting(False)
     with_interval = Setting(False)
     level = Setting(90.0)
+    threshold = Setting(0.0, schema_only=True)
 
     def __init__(self) -> None:
         super().__init__()
@@ -54,6 +56,7 @@ class OWSparkPredict(SparkWidget):
         tip = "Otherwise only the predicted class's."
         switch(box, self, "probabilities", "Probabilities of all classes", tip, self.handleNewSignals)
         self.interval_box = interval(box, self, "with_interval", "level", self.handleNewSignals)
+        threshold(gui.vBox(self.controlArea, "Two classes"), self, self.handleNewSignals)
         self.label = add(self.controlArea, TextLabel())
         self.label.setMinimumHeight(3 * self.fontMetrics().height())
         self.write_button = button(
@@ -74,6 +77,7 @@ class OWSparkPredict(SparkWidget):
         targets = () if self.model is None else self.model.domain.class_vars
         self.controls.probabilities.setEnabled(not targets or any(target.is_discrete for target in targets))
         self.interval_box.setEnabled(not any(target.is_discrete for target in targets))
+        self.controls.threshold.setEnabled(self.model is None or has_two_classes(self.model))
         self.write_button.setEnabled(self.table is not None and self.model is not None and bool(self.path))
         self.stop()
 
@@ -82,11 +86,14 @@ class OWSparkPredict(SparkWidget):
         if table is None or model is None:
             return
         level = self.level / 100 if self.with_interval and self.interval_box.isEnabled() else None
+        cut = self.threshold if self.threshold and has_two_classes(model) else None
         self.label.clear()
 
         def work(job: Job) -> Written:
             job.status("Predicting on Spark…")
-            return predict_to_parquet(model, table, path, probabilities=probabilities, interval=level, progress=job)
+            return predict_to_parquet(
+                model, table, path, probabilities=probabilities, interval=level, threshold=cut, progress=job
+            )
 
         self.run(work, self._show)
 
