@@ -125,7 +125,7 @@ class TestConfusionMatrix(Viewer, WidgetCase):
         chances = model.out_of_bag().predictions[:, 1]
         self.feed(model=model)
         self.widget.slider.setValue(20)
-        np.testing.assert_array_equal(self.output("matrix").X, confusion_matrix(HEART.Y, chances > 0.2))
+        np.testing.assert_array_equal(self.output("matrix").X, confusion_matrix(HEART.Y, chances >= 0.2))
         self.widget.choose_best_threshold()
         false_alarms, hits, _ = roc_curve(HEART.Y, chances)
         np.testing.assert_allclose(self.output("metrics").get_column("TSS")[-1], (hits - false_alarms).max())
