@@ -1,10 +1,12 @@
 """How time and memory grow with the job, and how much of the work threads cannot share."""
 
+import statistics
 import tempfile
 import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from timeit import timeit
 
 from orangecontrib.forests.analysis.contributions import contributions
 from orangecontrib.forests.analysis.importance import importance
@@ -16,7 +18,7 @@ from orangecontrib.forests.geo.raster_files import open_rasters
 from orangecontrib.forests.learners import ForestLearner
 
 from .data import Arrays, load
-from .harness import THREADS, Report, chosen, timed
+from .harness import OPTIONS, THREADS, Report, chosen, timed
 from .scenes import ABER, SENTINEL, enlarged
 from .shapes import generated
 
@@ -64,11 +66,20 @@ def tenfold(folder: Path) -> None:
             report.add(name, *times, before.megabytes, after.megabytes)
 
 
-def serial_share(work: Work) -> float:
-    """The calling thread's share of the processor time. What can be shared runs on a pool's threads."""
-    own, every = time.thread_time(), time.process_time()
+def sharing(work: Work) -> tuple[float, float]:
+    """The cores in use on average, and the calling thread's share of them. What can be shared runs on a pool."""
+    clocks = time.thread_time, time.process_time, time.perf_counter
+    starts = [clock() for clock in clocks]
     work(THREADS)
-    return (time.thread_time() - own) / (time.process_time() - every)
+    own, every, elapsed = (clock() - start for clock, start in zip(clocks, starts, strict=True))
+    return every / elapsed, own / every
+
+
+def taking_turns(work: Work) -> list[float]:
+    """Median seconds on one thread and on two. The runs alternate, since a shared machine's speed drifts."""
+    work(THREADS)
+    rounds = [[timeit(partial(work, n), number=1) for n in (1, THREADS)] for _ in range(OPTIONS.repeats + 2)]
+    return [statistics.median(side) for side in zip(*rounds, strict=True)]
 
 
 def threads(folder: Path) -> None:
@@ -94,8 +105,8 @@ def threads(folder: Path) -> None:
         "SHAP values of 256 rows, diamonds": lambda n: contributions(with_threads(n), test[:256]),
         "Map of 3,000 × 3,000 cells": mapping(folder, 3000),
     }
-    columns = "work", "one thread, s", "two, s", "speed ×", "serial share", "bound on 16 cores' speed"
+    columns = "work", "one thread, s", "two, s", "speed ×", "cores busy", "serial share", "bound on 16 cores' speed"
     with Report("Threads", *columns) as report:
         for name, work in works.items():
-            (one, two), share = (timed(partial(work, n)).seconds for n in (1, THREADS)), serial_share(work)
-            report.add(name, one, two, one / two, f"{share:.1%}", 1 / (share + (1 - share) / 16))
+            (one, two), (busy, share) = taking_turns(work), sharing(work)
+            report.add(name, one, two, one / two, busy, f"{share:.1%}", 1 / (share + (1 - share) / 16))

@@ -31,6 +31,7 @@ MOST_CURVES, MOST_PAIRED, N_INDIVIDUAL, HEAT_MAP_POINTS = 25, 12, 50, 30
 class Found(NamedTuple):
     subject: Subject
     curves: list[Curve]
+    table: Table
     interactions: Interactions | None
     notes: list[str]
 
@@ -125,13 +126,14 @@ class OWResponseCurves(ForestWidget):
             names, notes = _drawable(subject, chosen or by_importance(subject, part(job, 0, 0.2)))
             curves = response_curves(subject, names[:most], n_points, n_individual, part(job, 0.2, 0.5))
             notes += _remarks(curves, len(chosen), rank_pairs)
+            table = as_table(curves_frame(model, curves), "Curves")
             if not rank_pairs or len(curves) < 2:
-                return Found(subject, curves, None, notes), None
+                return Found(subject, curves, table, None, notes), None
             ranking = interactions(subject, names[: min(most, MOST_PAIRED)], part(job, 0.5, 0.9))
             pairs = ranking.frame(output_of(model, label)).iloc[:, :2].to_numpy()
             first, second = next((pair for pair in pairs if set(pair) == wanted), pairs[0])
             surface = response_surface(subject, first, second, min(n_points, HEAT_MAP_POINTS), part(job, 0.9, 1))
-            return Found(subject, curves, ranking, notes), surface
+            return Found(subject, curves, table, ranking, notes), surface
 
         self.run(work, lambda result: self._show(*result))
 
@@ -141,7 +143,7 @@ class OWResponseCurves(ForestWidget):
             f"The mean prediction for {found.subject.description}, with one variable at a time set to each value."
         )
         self.tell([found.subject.warning], found.notes)
-        self.Outputs.curves.send(as_table(curves_frame(found.subject.model, found.curves), "Curves"))
+        self.Outputs.curves.send(found.table)
         self._show_class()
 
     def _on_class(self, label: str) -> None:

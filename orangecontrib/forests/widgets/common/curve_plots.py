@@ -8,8 +8,9 @@ import numpy as np
 import pyqtgraph as pg
 from AnyQt.QtCore import QEvent, QRectF, Qt
 from AnyQt.QtGui import QColor, QFont, QPalette
+from AnyQt.QtWidgets import QGraphicsGridLayout
 from Orange.data import Variable
-from Orange.widgets.visualize.utils.plotutils import AxisItem, GraphicsView, PlotItem
+from Orange.widgets.visualize.utils.plotutils import AxisItem, GraphicsView
 
 from ...analysis.curves import Curve, Surface
 from ...analysis.frames import as_text
@@ -46,6 +47,20 @@ def _label_axis(axis: pg.AxisItem, variable: Variable, points: Array, letters: i
         axis.setTicks([[(moment, variable.str_val(round(moment))) for moment in moments]])
 
 
+class Panel(pg.ViewBox):
+    """A view with two axes. pyqtgraph's own plots take long to make, since each builds a hidden menu."""
+
+    def __init__(self, layout: QGraphicsGridLayout, row: int, column: int) -> None:
+        super().__init__(enableMouse=False, enableMenu=False)
+        self.disableAutoRange()
+        self.left, self.bottom = (AxisItem(side, linkView=self) for side in ("left", "bottom"))
+        layout.addItem(self.left, 2 * row, 2 * column)
+        layout.addItem(self, 2 * row, 2 * column + 1)
+        layout.addItem(self.bottom, 2 * row + 1, 2 * column + 1)
+        layout.setRowSpacing(2 * row + 1, 16)
+        layout.setColumnSpacing(2 * column + 1, 8)
+
+
 class CurveGrid(GraphicsView):
     """All panels share one vertical scale, so that a variable that matters little looks flat."""
 
@@ -53,7 +68,7 @@ class CurveGrid(GraphicsView):
         super().__init__()
         self.setMinimumSize(360, 240)
         self.setAntialiasing(True)
-        self.panels: list[PlotItem] = []
+        self.panels: list[Panel] = []
         self._texts: list[pg.LabelItem] = []
         self.figure = pg.GraphicsLayout()
         self.setCentralItem(self.figure)
@@ -76,22 +91,20 @@ class CurveGrid(GraphicsView):
         span = high - low if high - low > 1e-9 * abs(high) else abs(high) or 1.0
         n_columns = math.ceil(len(curves) ** 0.5)
         self._texts.append(self.figure.addLabel(escape(shortened(unit, 60)), 0, 0, angle=-90))
-        grid = self.figure.addLayout(0, 1)
-        grid.setContentsMargins(0, 0, 6, 0)
-        grid.layout.setVerticalSpacing(16)
+        grid = pg.GraphicsLayout()
+        grid.setContentsMargins(0, 6, 6, 0)
+        grid.setSpacing(0)
         for number, curve in enumerate(curves):
-            panel = PlotItem(enableMenu=False, axisItems={"left": AxisItem("left"), "bottom": AxisItem("bottom")})
-            grid.addItem(panel, *divmod(number, n_columns))
-            panel.hideButtons()
-            panel.getAxis("bottom").setHeight(2.4 * self.fontMetrics().height())  # or the scales would not line up
-            panel.setMouseEnabled(x=False, y=False)
+            panel = Panel(grid.layout, *divmod(number, n_columns))
+            panel.bottom.setHeight(2.4 * self.fontMetrics().height())  # or the scales would not line up
             panel.setYRange(low - 0.12 * span, high + 0.05 * span, padding=0)
-            panel.getAxis("left").setStyle(showValues=number % n_columns == 0, maxTickLevel=1)
-            _label_axis(panel.getAxis("bottom"), curve.variable, curve.points, 90 // n_columns)
+            panel.left.setStyle(showValues=number % n_columns == 0, maxTickLevel=1)
+            _label_axis(panel.bottom, curve.variable, curve.points, 90 // n_columns)
             _name_categories_inside(panel, curve, 90 // n_columns, low - 0.05 * span)
             _draw_curve(panel, curve, lines)
             _draw_rug(panel, curve, low - 0.12 * span, 0.06 * span)
             self.panels.append(panel)
+        self.figure.addItem(grid, 0, 1)
         if len(lines) > 1:
             keys = [
                 f"<span style='color: {colour.name()}'>■</span> {escape(shortened(name, 18))}"
@@ -111,11 +124,11 @@ class CurveGrid(GraphicsView):
             self._colour_texts()
 
 
-def _name_categories_inside(panel: PlotItem, curve: Curve, letters: int, bottom: float) -> None:
+def _name_categories_inside(panel: Panel, curve: Curve, letters: int, bottom: float) -> None:
     """Names that do not fit under the axis stand upright beside their dots."""
     names = [curve.variable.str_val(point) for point in curve.points]
     if curve.variable.is_discrete and max(map(len, names)) > letters // len(names) and len(names) <= 0.55 * letters:
-        panel.getAxis("bottom").setTicks([[(position, "") for position in range(len(names))]])
+        panel.bottom.setTicks([[(position, "") for position in range(len(names))]])
         font = QFont()
         font.setPointSizeF(0.85 * font.pointSizeF())
         for position, name in enumerate(names):
@@ -125,7 +138,7 @@ def _name_categories_inside(panel: PlotItem, curve: Curve, letters: int, bottom:
             panel.addItem(label)
 
 
-def _draw_curve(panel: PlotItem, curve: Curve, lines: Mapping[int, tuple[str, QColor]]) -> None:
+def _draw_curve(panel: Panel, curve: Curve, lines: Mapping[int, tuple[str, QColor]]) -> None:
     x, is_discrete = _positions(curve.variable, curve.points), curve.variable.is_discrete
     for output, (_, colour) in lines.items():
         if curve.individual is not None and len(lines) == 1:
@@ -144,7 +157,7 @@ def _draw_curve(panel: PlotItem, curve: Curve, lines: Mapping[int, tuple[str, QC
     panel.setXRange(x[0] - margin - 0.3 * is_discrete, x[-1] + margin, padding=0)
 
 
-def _draw_rug(panel: PlotItem, curve: Curve, bottom: float, height: float) -> None:
+def _draw_rug(panel: Panel, curve: Curve, bottom: float, height: float) -> None:
     """Where the rows are: a mark for each, or a bar for each category."""
     if curve.variable.is_discrete:
         counts = (curve.values[:, None] == curve.points).sum(axis=0)
