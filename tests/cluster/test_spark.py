@@ -332,6 +332,12 @@ def test_a_fault_deep_in_a_file_is_named(tmp_path, last_line, message):
         open_table(tmp_path / "a.csv", "b", LOCAL)
 
 
+def test_infinity_in_the_first_lines_is_named(tmp_path):
+    (tmp_path / "a.csv").write_text("a,b\n1.5,oak\ninf,ash\n2.5,oak\n")
+    with pytest.raises(InputError, match="'a' has 'inf' on line 3"):
+        open_table(tmp_path / "a.csv", "b", LOCAL)
+
+
 def test_refusals(data, tmp_path):
     table = data.tables["tree"]
     for work, message in [

@@ -113,6 +113,14 @@ def test_which_spellings_are_one_label(tmp_path, cells, labels):
     assert read_table(tmp_path / "one column.csv", as_text=["kind"]).domain["kind"].values == labels
 
 
+@pytest.mark.parametrize("cell", ["inf", "-Infinity", "1e999"])
+def test_infinity_is_refused_or_carried_along(tmp_path, cell):
+    (tmp_path / "plots.csv").write_text(f"depth,ratio\n1,0.5\n2,{cell}\n3,2\n")
+    with pytest.raises(InputError, match=f"'ratio' has '{cell}' on line 3, which is infinite"):
+        read_table(tmp_path / "plots.csv")
+    assert as_frame(read_table(tmp_path / "plots.csv", needed=["depth"]))["ratio"].tolist() == ["0.5", cell, "2"]
+
+
 def test_columns_that_are_carried_along_stay_as_typed(tmp_path):
     (tmp_path / "plots.csv").write_text("name,date,depth\nabc,45292,1\nABC,45293,2\n")
     found = as_frame(read_table(tmp_path / "plots.csv", needed=["depth"]))

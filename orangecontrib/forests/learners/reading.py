@@ -169,6 +169,9 @@ def _numbers(text: TextTable, column: TextColumn, readings: dict[str, Array], de
             )
         values = readings[decimal or "."]
     _refuse_strays(text, column, values, "numbers")
+    if np.isinf(values).any():  # Orange's table would make them missing without a word
+        first = column.codes[np.argmax(np.isinf(values)[column.codes])]
+        raise InputError(f"{text.locate(column, first)}, which is infinite. Correct it or leave it empty")
     return values
 
 
@@ -213,7 +216,7 @@ def _refuse_strays(text: TextTable, column: TextColumn, values: Array, kind: str
 def _refuse_sums(numbers: Array, line: int) -> None:
     """Whatever it is called, or if it has no name."""
     filled = np.isfinite(numbers[-1])
-    above, last = np.nan_to_num(numbers[:-1, filled], posinf=0, neginf=0), numbers[-1, filled]
+    above, last = np.nan_to_num(numbers[:-1, filled]), numbers[-1, filled]
     if len(above) > 4 and len(last):
         with np.errstate(over="ignore", invalid="ignore"):
             are_sums = np.isclose(above.sum(axis=0), last, rtol=1e-4, atol=0).all()
