@@ -68,85 +68,81 @@ def make_workspace(ranks: Ranks, target: Array, rules: Rules) -> Workspace:
 def grow_trees(
     variables: Variables, lists: Lists | None, draws: Draws, rules: Rules, work: Workspace, out: Harvest, stop: Array
 ) -> bool:
-    """Returns whether `out.sets` was large enough."""
+    """Returns whether `out.sets` was large enough.
+
+    The loop over a tree's nodes is no function of its own: numba would compile all that it calls once more.
+    """
+    n_unflagged, scratch = len(variables.unflagged), work.scratch
     for tree in range(len(draws.seeds)):
-        work.random[0], sizes = draws.seeds[tree], out.sizes[tree]
-        sizes[0], sizes[1], sizes[2], sizes[3], sizes[4] = _grow(variables, lists, draws, tree, rules, work, out, stop)
-        if sizes[2] > len(out.sets):
-            return False
-        out = Harvest(out.nodes[sizes[0] :], out.leaves[sizes[1] :], out.sets[sizes[2] :], out.gains, out.sizes)
+        work.random[0], counts = draws.seeds[tree], draws.counts[tree]
+        total_weight, unit = weigh(counts, draws.weight_per_draw, rules.n_classes > 0, work.samples[0])
+        n_rows = list_drawn(counts, draws.order, work.rows)
+        for place in range(n_unflagged):
+            work.pool[place] = variables.unflagged[place]
+        n_nodes = n_entries = n_set_bytes = deepest = 0
+        level = signed(0)
+        n_pending = _push(work.pending, 0, 0, n_rows, 0, 0, -1)
+        while n_pending and not stop[0]:
+            n_pending -= 1
+            top = work.pending[unsigned(n_pending)]
+            start, end, depth, n_constant, branch = top[0], top[1], top[2], top[3], top[4]
+            rows = work.rows[unsigned(start) : unsigned(end)]
+            n_reads = (rules.max_depth - depth) * rules.n_tried
+            level = _nearest_sample(level, rows, end, work.pool[n_constant:n_unflagged], n_reads, work)
+            sample = work.samples[level]
+
+            may_split = depth < rules.max_depth and len(rows) >= rules.min_split
+            is_read = may_split or rules.n_classes > 0
+            node = load_node(rows, sample, rules, scratch) if is_read else Node(0, 0, 0, 0, 0.0, 0.0, 0.0)
+            search, best = Search(variables, sample, node, _focus(work.random, node, scratch), rules, scratch), NO_SPLIT
+            if may_split and node.gain_unit:
+                pool, is_short = Pool(work.pool, n_constant, n_unflagged), False
+                if lists is not None and len(lists.rows):
+                    note_places(node, scratch)
+                    is_short = has_few_entries(lists, node)
+                    if is_short:
+                        pool = Pool(scratch.short_pool, 0, shorten_pool(lists, node, scratch))
+                best, n_found = best_split(search, lists, pool, work.random)
+                n_constant = n_constant if is_short else n_found
+            if branch >= 0:
+                out.nodes[unsigned(branch >> 1)]["child"][branch & 1] = n_nodes if best.key >= 0 else ~n_entries
+            if best.key < 0:
+                entries = out.leaves[unsigned(n_entries) :]
+                if rules.n_classes:
+                    n_entries += write_shares(node, unit, rules.majority, scratch, entries)
+                else:
+                    n_entries += write_means(rows, sample, entries)
+                deepest = max(deepest, depth)
+                continue
+
+            feature, test, width, n_left, n_set_bytes = divide(search, lists, best.name, rows, out.sets, n_set_bytes)
+            if n_set_bytes > len(out.sets):
+                return False
+            out.nodes[unsigned(n_nodes)]["feature"] = feature
+            out.nodes[unsigned(n_nodes)]["test"] = test
+            work.gaps.widths[unsigned(n_nodes)] = width
+            out.gains[unsigned(feature)] += gain_of(best) * node.gain_unit * (unit / total_weight)
+            n_pending = _push(work.pending, n_pending, start + n_left, end, depth + 1, n_constant, 2 * n_nodes + 1)
+            n_pending = _push(work.pending, n_pending, start, start + n_left, depth + 1, n_constant, 2 * n_nodes)
+            n_nodes += 1
+        centre_tests(out.nodes[:n_nodes], variables, work.gaps)
+        sizes = out.sizes[tree]
+        sizes[0], sizes[1], sizes[2], sizes[3], sizes[4] = n_nodes, n_entries, n_set_bytes, n_rows, deepest
+        out = Harvest(out.nodes[n_nodes:], out.leaves[n_entries:], out.sets[n_set_bytes:], out.gains, out.sizes)
     return True
 
 
 @inlined
-def _grow(
-    variables: Variables,
-    lists: Lists | None,
-    draws: Draws,
-    tree: int,
-    rules: Rules,
-    work: Workspace,
-    out: Harvest,
-    stop: Array,
-) -> tuple[int, int, int, int, int]:
-    counts = draws.counts[tree]
-    total_weight, unit = weigh(counts, draws.weight_per_draw, rules.n_classes > 0, work.samples[0])
-    n_rows, n_unflagged, scratch = list_drawn(counts, draws.order, work.rows), len(variables.unflagged), work.scratch
-    for place in range(n_unflagged):
-        work.pool[place] = variables.unflagged[place]
-    n_nodes = n_entries = n_set_bytes = deepest = level = 0
-    n_pending = _push(work.pending, 0, 0, n_rows, 0, 0, -1)
-    while n_pending and not stop[0]:
-        n_pending -= 1
-        top = work.pending[unsigned(n_pending)]
-        start, end, depth, n_constant, branch = top[0], top[1], top[2], top[3], top[4]
-        rows = work.rows[unsigned(start) : unsigned(end)]
-        while end > work.sample_ends[unsigned(level)]:
-            level -= 1
-        fits = level + 1 < len(work.samples) and LANES < len(rows) <= len(work.samples[level + 1].marks)
-        if fits and (rules.max_depth - depth) * rules.n_tried > 2 * (n_unflagged - n_constant):
-            bring_near(rows, work.pool[n_constant:n_unflagged], work.samples[level], work.samples[level + 1])
-            level += 1
-            work.sample_ends[level] = end
-        sample = work.samples[level]
-
-        may_split = depth < rules.max_depth and len(rows) >= rules.min_split
-        node = (
-            load_node(rows, sample, rules, scratch) if may_split or rules.n_classes else Node(0, 0, 0, 0, 0.0, 0.0, 0.0)
-        )
-        search, best = Search(variables, sample, node, _focus(work.random, node, scratch), rules, scratch), NO_SPLIT
-        if may_split and node.gain_unit:
-            pool, is_short = Pool(work.pool, n_constant, n_unflagged), False
-            if lists is not None and len(lists.rows):
-                note_places(node, scratch)
-                is_short = has_few_entries(lists, node)
-                if is_short:
-                    pool = Pool(scratch.short_pool, 0, shorten_pool(lists, node, scratch))
-            best, n_found = best_split(search, lists, pool, work.random)
-            n_constant = n_constant if is_short else n_found
-        if branch >= 0:
-            out.nodes[unsigned(branch >> 1)]["child"][branch & 1] = n_nodes if best.key >= 0 else ~n_entries
-        if best.key < 0:
-            entries = out.leaves[unsigned(n_entries) :]
-            if rules.n_classes:
-                n_entries += write_shares(node, unit, rules.majority, scratch, entries)
-            else:
-                n_entries += write_means(rows, sample, entries)
-            deepest = max(deepest, depth)
-            continue
-
-        feature, test, width, n_left, n_set_bytes = divide(search, lists, best.name, rows, out.sets, n_set_bytes)
-        if n_set_bytes > len(out.sets):
-            break
-        out.nodes[unsigned(n_nodes)]["feature"] = feature
-        out.nodes[unsigned(n_nodes)]["test"] = test
-        work.gaps.widths[unsigned(n_nodes)] = width
-        out.gains[unsigned(feature)] += gain_of(best) * node.gain_unit * (unit / total_weight)
-        n_pending = _push(work.pending, n_pending, start + n_left, end, depth + 1, n_constant, 2 * n_nodes + 1)
-        n_pending = _push(work.pending, n_pending, start, start + n_left, depth + 1, n_constant, 2 * n_nodes)
-        n_nodes += 1
-    centre_tests(out.nodes[:n_nodes], variables, work.gaps)
-    return n_nodes, n_entries, n_set_bytes, n_rows, deepest
+def _nearest_sample(level: int, rows: Array, end: int, features: Array, n_reads: int, work: Workspace) -> int:
+    """The smallest sample that has these rows. They are copied to a smaller one if enough reads are to come."""
+    while end > work.sample_ends[unsigned(level)]:
+        level -= 1
+    fits = level + 1 < len(work.samples) and LANES < len(rows) <= len(work.samples[level + 1].marks)
+    if fits and n_reads > 2 * len(features):
+        bring_near(rows, features, work.samples[level], work.samples[level + 1])
+        level += 1
+        work.sample_ends[level] = end
+    return level
 
 
 @inlined
